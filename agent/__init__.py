@@ -1,0 +1,1 @@
+"""The ihomer service and command."""

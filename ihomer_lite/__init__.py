@@ -1,0 +1,1 @@
+"""Online multi-label learners in fixed memory."""
