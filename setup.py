@@ -11,7 +11,10 @@ FLAGS = ["-O3", "-g0", "-fno-math-errno"]
 
 setup(
     ext_modules=cythonize(
-        [Extension(".".join(path.with_suffix("").parts), [str(path)], extra_compile_args=FLAGS) for path in KERNELS],
+        [
+            Extension(".".join(path.with_suffix("").parts), [str(path)], extra_compile_args=FLAGS)
+            for path in KERNELS
+        ],
         build_dir="build",
         compiler_directives={
             "language_level": 3,

@@ -1,0 +1,1 @@
+"""One asset's logic, free of I/O: frames, labels and ticks in, events out."""
