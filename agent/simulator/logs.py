@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Iterable
-from typing import BinaryIO, TextIO
+from typing import IO
 
 import msgspec
 
@@ -14,7 +14,7 @@ from agent.times import iso
 _CHUNK = 8192
 
 
-def write_csv(machine: Machine, file: BinaryIO, *, labelled: bool) -> None:
+def write_csv(machine: Machine, file: IO[bytes], *, labelled: bool) -> None:
     faults = FAULTS if labelled else ()
     file.write(",".join(["ts", *CHANNELS, *faults]).encode() + b"\n")
     for first in range(0, len(machine.ts), _CHUNK):
@@ -27,11 +27,11 @@ def write_csv(machine: Machine, file: BinaryIO, *, labelled: bool) -> None:
         file.write(lines.translate(None, b"[]"))
 
 
-def write_jsonl(machine: Machine, file: BinaryIO, *, labelled: bool) -> None:
+def write_jsonl(machine: Machine, file: IO[bytes], *, labelled: bool) -> None:
     file.writelines(msgspec.json.encode(frame) + b"\n" for frame in machine.frame_objects(labelled=labelled))
 
 
-def write_orders(orders: Iterable[WorkOrder], file: TextIO) -> None:
+def write_orders(orders: Iterable[WorkOrder], file: IO[str]) -> None:
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(["id", "start", "end", "fault", "arrived"])
     writer.writerows([o.id, iso(o.start), iso(o.end), o.fault, iso(o.arrived)] for o in orders)

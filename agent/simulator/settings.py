@@ -23,3 +23,8 @@ regime = {{ channel = "speed", edges = {_EDGES}, settle = "1h" }}
 def monitor_settings() -> MonitorSettings:
     """The channels, faults, run gate and regimes; all else is at its default."""
     return msgspec.convert(tomllib.loads(ASSET_TOML), MonitorSettings)
+
+
+def config_text(machine: str) -> str:
+    """A complete config for a device with this one machine."""
+    return f'device = "simulated"\n\n[assets.{machine}]\n{ASSET_TOML}'

@@ -13,12 +13,6 @@ from tests.support.waiting import wait_until
 
 ROOT = Path(__file__).parents[2]
 MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
-_AMQTT = """
-import signal, sys
-from agent.simulator.broker import EmbeddedBroker
-with EmbeddedBroker(int(sys.argv[1])):
-    signal.pause()
-"""
 
 
 def free_port():
@@ -73,7 +67,7 @@ class Broker:
 
     def _command(self):
         if self.amqtt:
-            return [sys.executable, "-c", _AMQTT, str(self.port)]
+            return [sys.executable, "-m", "agent.simulator.broker", str(self.port)]
         defaults = {
             "user": getpass.getuser(),
             "allow_anonymous": "true",
