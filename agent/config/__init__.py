@@ -1,18 +1,10 @@
-"""The device's config: its types, and reading it from TOML."""
+"""The device's config.
 
-import tomllib
-from pathlib import Path
+`load_config(path)` gives a checked `Config`, with templates applied and every path absolute.
+`agent.config.remote` lays pushed settings over it, and `agent.config.secrets` reads the command key.
+"""
 
-import msgspec
-
+from agent.config.loading import load_config
 from agent.config.schema import AssetConfig, Config, MqttSettings
-from agent.errors import InputError
 
 __all__ = ["AssetConfig", "Config", "MqttSettings", "load_config"]
-
-
-def load_config(path: Path) -> Config:
-    try:
-        return msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), Config)
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path}: {error}") from error

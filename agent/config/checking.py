@@ -1,0 +1,106 @@
+"""Typing a document, with errors that name the key at any depth."""
+
+import re
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+from functools import cache
+from types import UnionType
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+
+import msgspec
+
+from agent.config.documents import dotted
+from agent.errors import InputError
+
+T = TypeVar("T")
+KeyPath = tuple[object, ...]
+
+_TYPE_WORDS = {
+    "int": "a whole number",
+    "float": "a number",
+    "str": "text",
+    "bool": "true or false",
+    "array": "a list",
+    "object": "a table",
+    "null": "nothing",
+}
+
+
+def typed(value: object, kind: type[T], path: KeyPath = ()) -> T:
+    """`value` as a `kind`, or an `InputError` for the innermost key that is wrong."""
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        for key, child, child_kind in _children(value, kind, path):
+            typed(child, child_kind, (*path, key))
+        raise InputError(f"{dotted(path)}: " * bool(path) + _explained(error, kind)) from None
+
+
+def check_part(value: object, kind: Any, path: KeyPath = ()) -> None:
+    """Check a template or a patch: its keys and single values, but not whether it is complete."""
+    if isinstance(value, dict) and _is_table(_bare(kind)):
+        for key, child, child_kind in _children(value, kind, path):
+            check_part(child, child_kind, (*path, key))
+    elif value is not None:
+        typed(value, kind, path)
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """A hint at the known name that was probably meant."""
+    by_case = {candidate.lower(): candidate for candidate in known}
+    closest = get_close_matches(name[:80].lower(), by_case, n=1, cutoff=0)
+    return f"the nearest is {by_case[closest[0]]!r}" if closest else "there are none"
+
+
+def _children(value: object, kind: Any, path: KeyPath) -> Iterator[tuple[object, object, Any]]:
+    """The key, value and type of each entry. An unknown key is refused here."""
+    kind = _bare(kind)
+    if isinstance(value, dict) and get_origin(kind) is dict:
+        yield from ((key, child, get_args(kind)[1]) for key, child in value.items())
+    elif isinstance(value, list) and get_origin(kind) is list and _is_table(_bare(get_args(kind)[0])):
+        yield from ((index, child, get_args(kind)[0]) for index, child in enumerate(value))
+    elif isinstance(value, dict) and _is_table(kind):
+        fields = _fields(kind)
+        for key in value:
+            if key not in fields:
+                raise InputError(f"unknown key {dotted((*path, key))}; {_hint(key, kind)}")
+        yield from ((key, child, fields[key]) for key, child in value.items())
+
+
+def _hint(key: str, kind: Any) -> str:
+    from_templates = {"Config": ["templates"], "AssetConfig": ["template"]}.get(kind.__name__, [])
+    return nearest(key, [*_fields(kind), *from_templates])
+
+
+@cache
+def _fields(kind: Any) -> dict[str, Any]:
+    return {field.encode_name: field.type for field in msgspec.structs.fields(kind)}
+
+
+def _is_table(kind: Any) -> bool:
+    return get_origin(kind) is dict or (isinstance(kind, type) and issubclass(kind, msgspec.Struct))
+
+
+def _bare(kind: Any) -> Any:
+    """The type without its bounds; of a union, the member that is a table."""
+    if get_origin(kind) is Annotated:
+        return _bare(get_args(kind)[0])
+    if get_origin(kind) in (Union, UnionType):
+        members = [_bare(member) for member in get_args(kind)]
+        return next(filter(_is_table, members), members[0])
+    return kind
+
+
+def _explained(error: msgspec.ValidationError, kind: Any) -> str:
+    if isinstance(error.__cause__, InputError):
+        return str(error.__cause__)
+    if get_origin(_bare(kind)) is Literal:
+        return "must be one of " + ", ".join(msgspec.json.encode(c).decode() for c in get_args(_bare(kind)))
+    text = re.sub(r"Object missing required field `(.*?)`", r"the key \1 is missing", str(error))
+    text = re.sub(r" - at `\$\[(\d+)\]`", lambda match: f" as item {int(match[1]) + 1}", text)
+    text = re.sub(r"`([a-z |]+)`", _in_words, text.replace(" | null", ""))
+    return text[0].lower() + text[1:300]
+
+
+def _in_words(types: re.Match[str]) -> str:
+    return " or ".join(_TYPE_WORDS.get(name, name) for name in types[1].split(" | "))

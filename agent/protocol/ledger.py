@@ -1,0 +1,60 @@
+"""What a device remembers so that no request is applied twice, without a clock.
+
+A signed request carries the device's counter plus one. Requests that are queued while the device is down all
+carry the same number, so a counter stays valid until a higher one is used, and those that share it are told
+apart by id. The epoch is drawn anew with the state folder, so a replaced device takes nothing that was signed
+for its predecessor.
+"""
+
+import hashlib
+import secrets
+
+import msgspec
+
+from agent.saved import decode_saved
+
+REMEMBERED = 1024
+
+
+class _Saved(msgspec.Struct):
+    format: int
+    epoch: str
+    counter: int
+    recent: dict[str, int | None]  # oldest first: a request's digest -> its counter, None if unsigned
+
+
+class Ledger:
+    def __init__(self, saved: bytes | None = None) -> None:
+        if saved is None:
+            self._state = _Saved(1, secrets.token_hex(8), 0, {})
+        else:
+            self._state = decode_saved(saved, _Saved, "the stored command counter")
+
+    @property
+    def epoch(self) -> str:
+        return self._state.epoch
+
+    @property
+    def counter(self) -> int:
+        return self._state.counter
+
+    def is_current(self, epoch: str, counter: int) -> bool:
+        return epoch == self.epoch and counter in (self.counter, self.counter + 1)
+
+    def has_seen(self, identity: str) -> bool:
+        return _digest(identity) in self._state.recent
+
+    def record(self, identity: str, counter: int | None) -> None:
+        state = self._state
+        state.recent[_digest(identity)] = counter
+        if counter is not None:
+            state.counter = counter
+        if len(state.recent) > REMEMBERED and state.recent.pop(next(iter(state.recent))) == state.counter:
+            state.counter += 1  # the forgotten request must not be valid again
+
+    def save(self) -> bytes:
+        return msgspec.json.encode(self._state)
+
+
+def _digest(identity: str) -> str:
+    return hashlib.sha256(identity.encode()).hexdigest()[:16]

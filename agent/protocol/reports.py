@@ -1,0 +1,85 @@
+"""What a device publishes. An asset's `state` and `faults/LABEL` are the monitor's own types."""
+
+import uuid
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from agent.config.remote import ActiveConfig
+from agent.config.schema import Trust
+from agent.monitor.events import AlarmEvent, DriftEvent, Event
+from agent.protocol.gate import Gate
+from agent.protocol.topics import Topics
+
+ONLINE, OFFLINE = b"online", b"offline"
+
+
+class AlarmReport(AlarmEvent, frozen=True, kw_only=True):
+    """An alarm's transition. It may be delivered more than once, always with the same `id`."""
+
+    id: str
+    asset: str
+
+
+class DriftReport(DriftEvent, frozen=True, kw_only=True):
+    """A drift advisory. It may be delivered more than once, always with the same `id`."""
+
+    id: str
+    asset: str
+
+
+class AssetHealth(Struct, frozen=True, kw_only=True):
+    """One asset's share of the work. `connected` is about its port or host, and null over MQTT."""
+
+    frames: int
+    frames_per_second: float = 0.0
+    model_bytes: int = 0
+    connected: bool | None = None
+    counters: dict[str, int] = {}
+
+
+class Health(Struct, frozen=True, kw_only=True):
+    """The agent itself. `counters` hold all that was refused or dropped; `problems` say what needs a person."""
+
+    version: str
+    ts: float
+    uptime: float
+    memory_bytes: int
+    frames_per_second: float = 0.0
+    outbox: int = 0
+    counters: dict[str, int] = {}
+    problems: list[str] = []
+    assets: dict[str, AssetHealth] = {}
+
+
+class ConfigState(Struct, frozen=True, kw_only=True):
+    """The settings in force, those of them that differ from the device's file, and what to sign with."""
+
+    device: str
+    version: int
+    trust: Trust
+    epoch: str
+    counter: int
+    overrides: list[str]
+    settings: dict[str, Any]
+
+
+def event_message(topics: Topics, asset: str, event: Event) -> tuple[str, bytes]:
+    """The topic and payload of an event, under a new id. Store them, so that a resend keeps the id."""
+    fields = dict(msgspec.structs.asdict(event), id=uuid.uuid4().hex, asset=asset)
+    if isinstance(event, DriftEvent):
+        return topics.drift(asset), msgspec.json.encode(DriftReport(**fields))
+    return topics.events(asset), msgspec.json.encode(AlarmReport(**fields))
+
+
+def config_state(active: ActiveConfig, gate: Gate) -> ConfigState:
+    return ConfigState(
+        device=active.config.device,
+        version=active.config.version,
+        trust=gate.trust,
+        epoch=gate.ledger.epoch,
+        counter=gate.ledger.counter,
+        overrides=active.overrides,
+        settings=active.settings,
+    )

@@ -1,0 +1,145 @@
+"""What a device is asked to do, and its answer."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal, get_args
+
+from msgspec import Meta, Struct
+
+from agent.config.checking import nearest, typed
+from agent.config.documents import Document
+from agent.errors import InputError
+from agent.monitor.labels import Label
+from agent.times import Duration, seconds
+
+Id = Annotated[str, Meta(min_length=1, max_length=128)]
+Text = Annotated[str, Meta(min_length=1, max_length=256)]
+Sha256 = Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
+Status = Literal["accepted", "unchanged", "refused", "rolled-back"]
+Cause = Literal["invalid", "unsigned", "signature", "stale", "repeat", "retained", "rate"]
+
+MAX_MESSAGE_LENGTH = 1000
+
+
+class _Command(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="command"):
+    id: Id | None = None
+    asset: Text
+
+
+class Acknowledge(_Command, frozen=True, kw_only=True, tag="ack"):
+    """Acknowledge one alarm, or all of the asset's."""
+
+    alarm: Text | None = None
+
+
+class Shelve(_Command, frozen=True, kw_only=True, tag="shelve"):
+    """Silence an alarm for `duration`; 0 unshelves it."""
+
+    alarm: Text
+    duration: Duration
+
+    def __post_init__(self) -> None:
+        seconds(self.duration)
+
+    @property
+    def seconds(self) -> float:
+        return seconds(self.duration)
+
+
+class Rebaseline(_Command, frozen=True, kw_only=True, tag="rebaseline"):
+    """Learn a new baseline."""
+
+
+class Amend(_Command, frozen=True, kw_only=True, tag="amend"):
+    """Replace the label that has the same id."""
+
+    label: Label
+
+
+class Retract(_Command, frozen=True, kw_only=True, tag="retract"):
+    """Withdraw a label."""
+
+    label_id: Id
+
+
+class ModelPart(_Command, frozen=True, kw_only=True, tag="checkpoint"):
+    """Part `index` (from 0) of `parts` of a pushed model, whose hash is `sha256`."""
+
+    sha256: Sha256
+    index: Annotated[int, Meta(ge=0, lt=1000)]
+    parts: Annotated[int, Meta(ge=1, le=1000)]
+    data: bytes
+
+
+Command = Acknowledge | Shelve | Rebaseline | Amend | Retract | ModelPart
+COMMANDS: dict[str, type[Command]] = {kind.__struct_config__.tag: kind for kind in get_args(Command)}
+
+
+@dataclass(frozen=True)
+class ConfigPush:
+    """From `config/set`. Give `document` to `ActiveConfig.pushed`."""
+
+    id: str | None
+    document: Document
+
+
+@dataclass(frozen=True)
+class NewLabel:
+    """From an asset's `labels` topic."""
+
+    asset: str
+    label: Label
+
+    @property
+    def id(self) -> str:
+        return self.label.id
+
+
+Request = Command | ConfigPush | NewLabel
+
+
+class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The answer to one request. `command` is its name, `config` or `label`; a refusal has a `cause`."""
+
+    id: str | None
+    command: str | None
+    asset: str | None = None
+    status: Status
+    cause: Cause | None = None
+    message: str
+
+    @property
+    def succeeded(self) -> bool:
+        return self.status in ("accepted", "unchanged")
+
+
+def answer(request: Request, status: Status, message: str) -> Result:
+    """The `Result` to publish on `commands/result`. The operator reads `message` as it stands."""
+    if isinstance(request, ConfigPush):
+        name, asset = "config", None
+    else:
+        name = "label" if isinstance(request, NewLabel) else str(request.__struct_config__.tag)
+        asset = request.asset
+    return Result(
+        id=request.id,
+        command=name,
+        asset=asset,
+        status=status,
+        cause="invalid" if status == "refused" else None,
+        message=message[:MAX_MESSAGE_LENGTH],
+    )
+
+
+def parse_command(body: Document) -> Command:
+    fields = dict(body)
+    name = fields.pop("command", None)
+    if not isinstance(name, str):
+        raise InputError(f"the key command must be one of {', '.join(COMMANDS)}")
+    if name not in COMMANDS:
+        raise InputError(f"unknown command {name!r:.80}; {nearest(name, COMMANDS)}")
+    return typed(fields, COMMANDS[name])
+
+
+def parse_config_push(body: Document) -> ConfigPush:
+    document = dict(body)
+    request_id = document.pop("id", None)
+    return ConfigPush(None if request_id is None else typed(request_id, Id, ("id",)), document)
