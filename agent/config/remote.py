@@ -64,7 +64,7 @@ class ActiveConfig:
         return msgspec.json.encode(_Saved(1, self.config.version, remote_settings(self.local), self.settings))
 
     def pushed(self, document: Document) -> "ActiveConfig":
-        """The result of a push. With both `device` and `assets` it is a whole config, and otherwise a patch."""
+        """What a push leads to. One with both `device` and `assets` is whole, and any other a patch."""
         push, current = checked_push(document), self.config.version
         version = push.pop("version", None)
         if version is not None and version < current:

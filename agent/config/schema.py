@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from agent.errors import InputError
 from agent.monitor.settings import MonitorSettings, Section
@@ -72,7 +72,7 @@ class Config(Section, frozen=True):
     version: Annotated[int, Meta(ge=0, le=2**53)] = 0
     state_dir: Text = "/var/lib/ihomer"
     mqtt: MqttSettings = MqttSettings()
-    assets: dict[str, AssetConfig] = {}
+    assets: dict[str, AssetConfig] = field(default_factory=dict)
     trust: Trust = "key"
     command_key_file: Text = "command.key"
     remote_memory_limit: Annotated[int, Meta(ge=0, le=2**40)] = 256 * 2**20

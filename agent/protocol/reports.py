@@ -40,7 +40,7 @@ class AssetHealth(Struct, frozen=True, kw_only=True):
 
 
 class Health(Struct, frozen=True, kw_only=True):
-    """The agent itself. `counters` hold all that was refused or dropped; `problems` say what needs a person."""
+    """The agent itself. `counters` hold all that was refused or dropped; `problems` need a person."""
 
     version: str
     ts: float
@@ -67,7 +67,7 @@ class ConfigState(Struct, frozen=True, kw_only=True):
 
 def event_message(topics: Topics, asset: str, event: Event) -> tuple[str, bytes]:
     """The topic and payload of an event, under a new id. Store them, so that a resend keeps the id."""
-    fields = dict(msgspec.structs.asdict(event), id=uuid.uuid4().hex, asset=asset)
+    fields: dict[str, Any] = dict(msgspec.structs.asdict(event), id=uuid.uuid4().hex, asset=asset)
     if isinstance(event, DriftEvent):
         return topics.drift(asset), msgspec.json.encode(DriftReport(**fields))
     return topics.events(asset), msgspec.json.encode(AlarmReport(**fields))
