@@ -1,1 +1,1 @@
-"""Bytes to readings: codecs and ports."""
+"""Bytes from a board, as frames: the text and binary codecs, and the serial port."""

@@ -1,0 +1,64 @@
+"""Writing frames and late labels as a log that replay reads."""
+
+import errno
+import os
+from pathlib import Path
+
+import msgspec
+
+from agent.errors import InputError
+from agent.monitor.labels import Label
+from firmware_bridge.decoder import Frame
+
+FORMAT_KEY, VERSION = "ihomer_recording", 1
+MAX_RECORDING_BYTES = 2**30
+
+
+class Recorder:
+    """JSON Lines: a header, each frame with its `_arrival`, and each late label under `_label`.
+
+    An existing recording is continued, and any other file is refused. Writes raise OSError once the
+    disk or the recording is full.
+    """
+
+    def __init__(self, path: Path, max_bytes: int = MAX_RECORDING_BYTES) -> None:
+        self._path, self._max_bytes = path, max_bytes
+        self._encode = msgspec.json.Encoder().encode
+        self._size = path.stat().st_size if path.exists() else 0
+        opening = _continuation(path) if self._size else self._encode({FORMAT_KEY: VERSION}) + b"\n"
+        self._file = path.open("ab")
+        self._size += self._file.write(opening)
+        self.flush()
+
+    def frame(self, frame: Frame, arrival: float) -> None:
+        line = frame | {"_arrival": arrival}
+        line.pop("_label", None)  # A sender's keys must not read as the recording's own.
+        line.pop(FORMAT_KEY, None)
+        self._write(line)
+
+    def label(self, label: Label) -> None:
+        self._write({"_label": label})
+
+    def flush(self) -> None:
+        self._file.flush()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _write(self, entry: object) -> None:
+        if self._size >= self._max_bytes:
+            raise OSError(errno.EFBIG, f"the recording is full at {self._max_bytes} bytes", str(self._path))
+        self._size += self._file.write(self._encode(entry) + b"\n")
+
+
+def _continuation(path: Path) -> bytes:
+    """What must be written before an existing recording goes on: a line end, if its last line was cut."""
+    with path.open("rb") as file:
+        try:
+            version = msgspec.json.decode(file.readline(4096), type=dict)[FORMAT_KEY]
+        except (ValueError, KeyError, RecursionError):
+            raise InputError(f"{path} exists and is not a recording; choose another name") from None
+        if version != VERSION:
+            raise InputError(f"{path} is a recording of version {version!r:.20}, and this writes {VERSION}")
+        file.seek(-1, os.SEEK_END)
+        return b"" if file.read() == b"\n" else b"\n"

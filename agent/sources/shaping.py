@@ -1,0 +1,86 @@
+"""A sender's object as a frame: flat, under the channels' names, with a gateway's words as values."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
+
+from agent.errors import InputError
+from agent.monitor.settings import FRAME_KEYS
+from agent.sources.settings import Source
+from firmware_bridge.decoder import MAX_FIELDS, Frame
+from firmware_bridge.values import is_number, reading
+
+MAX_DEPTH = 8
+MAX_NAME = 400
+_MAX_SPREAD = 16  # a list up to this long, such as three phases, is also read item by item
+
+_PLAIN = frozenset((float, int, bool, type(None)))
+_WORDS: dict[str, bool | None] = {
+    **dict.fromkeys(("on", "true", "yes", "open"), True),
+    **dict.fromkeys(("off", "false", "no", "closed"), False),
+    **dict.fromkeys(("", "unavailable", "unknown", "undefined", "none", "null", "n/a"), None),
+}
+_LABEL = "labels."
+
+
+class Shaper:
+    """The text of `categories`, the channels that carry text, is left as it is."""
+
+    def __init__(self, source: Source, categories: Collection[str] = ()) -> None:
+        self._fields = source.fields
+        self._text = {source.fields.get(name, name) for name in (*categories, *FRAME_KEYS)}
+        self._plain_names: tuple[str, ...] = ()
+
+    def shape(self, sent: object) -> Frame:
+        if type(sent) is not dict:
+            raise InputError(f"a frame is an object of readings, not {sent!r:.40}")
+        if self._is_plain(sent):
+            return sent
+        frame: Frame = {}
+        for name, value in _leaves(sent.items(), "", 1):
+            if len(frame) == MAX_FIELDS:
+                raise InputError(f"a frame has more than {MAX_FIELDS} values")
+            frame[name] = self.value(name, value)
+        frame |= {channel: frame.pop(field) for channel, field in self._fields.items() if field in frame}
+        if labels := [name for name in frame if name.startswith(_LABEL)]:
+            frame["labels"] = {name.removeprefix(_LABEL): frame.pop(name) for name in labels}
+        return frame
+
+    def value(self, name: str, value: Any) -> Any:
+        """A number or a known word as a reading. Other text stays, and matters only in a channel."""
+        if type(value) is not str:
+            return value
+        word = value.strip().lower()
+        if name in self._text:
+            return None if word in ("", "unavailable") else value
+        return reading(word) if is_number(word) else _WORDS.get(word, value)
+
+    def _is_plain(self, sent: Frame) -> bool:
+        """Whether it is just numbers, under names that needed no work before. This check stays inside C."""
+        labels = sent.pop("labels", None)
+        plain = _PLAIN.issuperset(map(type, sent.values())) and not self._fields
+        if plain and (names := tuple(sent)) != self._plain_names:
+            plain = len(names) <= MAX_FIELDS and not any(name.startswith(_LABEL) for name in names)
+            self._plain_names = names if plain else ()
+        if labels is None:
+            return plain
+        sent["labels"] = labels
+        return plain and type(labels) is dict and _PLAIN.issuperset(map(type, labels.values()))
+
+
+def _leaves(items: Iterable[tuple[object, Any]], prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
+    if depth > MAX_DEPTH:
+        raise InputError(f"a frame is nested more than {MAX_DEPTH} deep")
+    if len(prefix) > MAX_NAME:
+        raise InputError(f"a frame has a name of more than {MAX_NAME} characters")
+    for key, value in items:
+        name = f"{prefix}{key}"
+        if type(value) is dict:
+            yield from _leaves(value.items(), f"{name}.", depth + 1)
+        elif type(value) is not list:
+            yield name, value
+        else:
+            numbers = {dict, list}.isdisjoint(map(type, value))
+            if numbers:
+                yield name, value
+            if len(value) <= _MAX_SPREAD or not numbers:
+                yield from _leaves(enumerate(value), f"{name}.", depth + 1)

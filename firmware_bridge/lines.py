@@ -1,0 +1,91 @@
+"""Lines of text from a sketch: JSON, CSV and Serial Plotter, told apart line by line."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from firmware_bridge.decoder import Decoded, Decoder, Frame, Refusal, excerpt
+from firmware_bridge.plotter import parse_pairs
+from firmware_bridge.rows import Rows
+from firmware_bridge.values import parse_json
+
+LineFormat = Literal["auto", "json", "csv", "plotter"]
+
+_LINE_NOISE = bytes([*range(33), *range(127, 256)])  # what a reset or a wrong baud rate leaves
+
+
+class LineDecoder(Decoder):
+    """A port is opened at any byte, so the first line counts only if it is provably whole.
+
+    A JSON object proves itself. Named values do once the next line has the same names. A row cannot.
+
+    >>> LineDecoder().feed(b'{"temp": 71.2}\\r\\ntemp:71.3,vib:nan\\r\\n').frames
+    [{'temp': 71.2}, {'temp': 71.3, 'vib': None}]
+    """
+
+    delimiter = b"\n"
+
+    def __init__(self, format: LineFormat = "auto", columns: Sequence[str] = ()) -> None:
+        super().__init__()
+        self._format = format
+        self._rows = Rows(columns)
+
+    @property
+    def columns(self) -> list[str]:
+        """The names that rows are read by; empty if there has been no need for any."""
+        return self._rows.names
+
+    def restart(self) -> None:
+        super().restart()
+        self._first = True
+        self._unproven: tuple[bytes, Frame] | None = None
+
+    def feed(self, data: bytes) -> Decoded:
+        return super().feed(data.replace(b"\r", b"\n"))
+
+    def _decode(self, piece: bytes, decoded: Decoded) -> None:
+        first, self._first = self._first, False
+        if not piece or piece.isspace():
+            return
+        bare = piece.lstrip(_LINE_NOISE)
+        if self._format == "json" or (self._format == "auto" and bare.startswith((b"{", b"[{", b"[ {"))):
+            _add_objects(parse_json(bare), decoded)
+            return
+        try:
+            line = piece.decode("utf-8-sig").strip(" ")
+        except UnicodeDecodeError:
+            raise Refusal("not text; check the baud rate and the format") from None
+        if self._format != "csv" and _has_pairs(line):
+            self._add_pairs(piece, parse_pairs(line.lstrip()), first, decoded)
+        elif line.strip() and (row := self._rows.parse(line, may_be_cut=first)):
+            decoded.frames.append(row)
+
+    def _add_pairs(self, line: bytes, frame: Frame, first: bool, decoded: Decoded) -> None:
+        if first:
+            self._unproven = (line, frame)
+            return
+        if self._unproven:
+            (first_line, first_frame), self._unproven = self._unproven, None
+            if list(first_frame) == list(frame):
+                decoded.frames.append(first_frame)
+            else:
+                decoded.refusals.append(f"the first line may have lost its start: {excerpt(first_line)}")
+        decoded.frames.append(frame)
+
+
+def _has_pairs(line: str) -> bool:
+    """A colon marks a pair, unless it is in a row's time of day or ends a header's name."""
+    colon = line.find(":")
+    if colon < 0 or line.lstrip('" \t')[:1].isdigit():
+        return False
+    return line[colon + 1 : colon + 2] not in (",", "\t", "") and not line.endswith(":")
+
+
+def _add_objects(value: object, decoded: Decoded) -> None:
+    if type(value) is dict:
+        decoded.frames.append(value)
+        return
+    items = value if type(value) is list and value else [value]
+    objects = [item for item in items if type(item) is dict]
+    decoded.frames.extend(objects)
+    if len(objects) < len(items):
+        raise Refusal("JSON, but not an object of readings")

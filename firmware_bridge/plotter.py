@@ -1,0 +1,28 @@
+"""The Serial Plotter's named values: ``temp:71.2,vib:0.4``."""
+
+import re
+
+from firmware_bridge.decoder import MAX_FIELDS, Frame, Refusal
+from firmware_bridge.values import NUMBER, reading
+
+# No word of a name starts with a digit, which keeps "Started at 12:30" out.
+NAME = r"[^\W\d][\w.\-/%°()\[\]]*+(?: [^\s\d:,;\"{}.+-][\w.\-/%°()\[\]]*+)*+"
+_PAIR = re.compile(rf"({NAME}) *+: *+({NUMBER})(?:[,;\t ]++|\Z)")
+
+
+def parse_pairs(line: str) -> Frame:
+    """Every part of the line must be a pair, so a banner such as ``load:0x3fff0030,len:1184`` gives none."""
+    frame: Frame = {}
+    position = 0
+    while position < len(line):
+        pair = _PAIR.match(line, position)
+        if not pair:
+            raise Refusal("not name:number pairs")
+        name, number = pair.groups()
+        if name in frame:
+            raise Refusal("a name comes twice, as when two lines run together")
+        if len(frame) == MAX_FIELDS:
+            raise Refusal(f"more than {MAX_FIELDS} values")
+        frame[name] = reading(number)
+        position = pair.end()
+    return frame

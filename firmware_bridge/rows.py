@@ -1,0 +1,79 @@
+"""Values known by their position: CSV, and the Serial Plotter's lines without names."""
+
+import csv
+import re
+from collections.abc import Sequence
+
+from firmware_bridge.decoder import MAX_FIELDS, Frame, Refusal
+from firmware_bridge.plotter import NAME
+from firmware_bridge.values import is_number, reading
+
+_is_name = re.compile(NAME).fullmatch
+_is_time = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?").fullmatch
+
+
+class Rows:
+    """Names come from `columns`, else from a header just before a row, else they are value1, value2, ...
+
+    A line of words may as well be a log message, so once there are names a header only reorders them.
+    """
+
+    def __init__(self, columns: Sequence[str] = ()) -> None:
+        self.names = list(columns)
+        self._fixed = bool(columns)
+        self._header: tuple[str, list[str]] = ("", [])
+        self._last_width = 0
+
+    def parse(self, line: str, *, may_be_cut: bool) -> Frame | None:
+        """The row's frame, or None for a header of the known names."""
+        delimiter, cells = _split(line)
+        header, self._header = self._header, ("", [])
+        if not any(map(is_number, cells)):
+            self._take_words(delimiter, cells)
+            return None
+        values = [reading(cell) if is_number(cell) else _other(cell) for cell in cells]
+        if not cells[-1] and len(cells) != len(self.names):
+            values.pop()  # many sketches print a delimiter after each value
+        steady, self._last_width = len(values) == self._last_width, len(values)
+        if may_be_cut:
+            raise Refusal("the first line may have lost its start")
+        if len(values) != len(self.names) and not self._fixed:
+            if header[0] == delimiter and len(header[1]) == len(values):
+                self.names = header[1]
+            elif steady:
+                self.names = [f"value{number + 1}" for number in range(len(values))]
+        if not self.names:
+            raise Refusal("a lone row of numbers without a header")
+        if len(values) != len(self.names):
+            raise Refusal(f"{len(values)} values for {len(self.names)} columns")
+        return dict(zip(self.names, values, strict=True))
+
+    def _take_words(self, delimiter: str, cells: list[str]) -> None:
+        names = [cell.removesuffix(":") for cell in (cells if cells[-1] else cells[:-1])]
+        if names and sorted(names) == sorted(self.names):
+            self.names = names
+            return
+        if all(map(_is_name, names)) and len(set(names)) == len(names):
+            self._header = (delimiter, names)
+        raise Refusal("text without readings")
+
+
+def _split(line: str) -> tuple[str, list[str]]:
+    delimiter = ";" if ";" in line else "," if "," in line else "\t" if "\t" in line else " "
+    if line.count(delimiter) > MAX_FIELDS:
+        raise Refusal(f"more than {MAX_FIELDS} values")
+    if delimiter == " ":
+        return delimiter, line.split()
+    if delimiter == ";":
+        line = line.replace(",", ".")  # decimal commas
+    try:
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error as error:
+        raise Refusal(f"not valid CSV ({error})") from None
+    return delimiter, [cell.strip() for cell in cells]
+
+
+def _other(cell: str) -> str | None:
+    if cell and not _is_time(cell):
+        raise Refusal("text among the numbers")
+    return cell or None
