@@ -1,0 +1,313 @@
+"""What every learner shares: names, budget, the array and dict calls, late labels and checkpoints."""
+
+import operator
+from abc import ABC, abstractmethod
+from collections import Counter, deque
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ihomer_lite import checkpoint
+from ihomer_lite.stages import decision_kernel, random_kernel, scaler_kernel, stream_kernel
+from ihomer_lite.state import Array, Axis, Table, allocate, carry, size_of
+
+DEFAULT_BUDGET = 4 * 2**20
+LARGEST_BUDGET = 2**30
+MOST_FEATURES = 4096
+MOST_LABELS = 1024
+DEEPEST = 64
+
+
+class Drift(NamedTuple):
+    """A change in the stream that the model noticed."""
+
+    #: Index, in the ``X`` of the latest call that learnt, of the row at which it was raised.
+    row: int
+    #: ``concept``: the same readings now mean other faults. ``labels``: faults come in other combinations.
+    kind: str
+    labels: tuple[str, ...]
+    #: What the model did about it.
+    action: str
+
+
+class Learner(ABC):
+    """An online multi-label classifier in fixed memory.
+
+    A subclass declares its arrays in ``_fields``, builds its stages in ``_bind``, and supplies one row's
+    ``_predict_row`` and ``_learn_row``. Stages pass a row to each other through the ``row.*`` arrays.
+    All that a model knows must be in its arrays, for only they are saved.
+    """
+
+    name: ClassVar[str]
+
+    def __init__(
+        self,
+        features: Iterable[str],
+        labels: Iterable[str],
+        memory_budget: int = DEFAULT_BUDGET,
+        max_depth: int = 8,
+        seed: int = 0,
+        recall_bias: float = 0.0,
+        feature_space: str = "raw",
+    ) -> None:
+        self.features = _names("features", features, MOST_FEATURES)
+        self.labels = _names("labels", labels, MOST_LABELS)
+        self.memory_budget = _whole("memory_budget", memory_budget, 0, LARGEST_BUDGET)
+        self.max_depth = _whole("max_depth", max_depth, 1, DEEPEST)
+        self.seed = _whole("seed", seed, -(2**63), 2**64 - 1)
+        if feature_space not in ("raw", "baseline"):
+            raise ValueError(f"feature_space must be 'raw' or 'baseline', not {feature_space!r:.40}")
+        self.feature_space = feature_space
+
+        width, count = Axis(len(self.features), "features"), Axis(len(self.labels), "labels")
+        shared = (
+            stream_kernel.fields(width, count)
+            | random_kernel.fields()
+            | scaler_kernel.fields(width)
+            | decision_kernel.fields(count)
+        )
+        self._table: Table = shared | self._fields(width, count, self.memory_budget - size_of(shared))
+        self.nbytes = size_of(self._table)
+        if self.nbytes > self.memory_budget:
+            raise ValueError(
+                f"a memory_budget of {self.memory_budget} bytes is too small for {width} features and "
+                f"{count} labels: {self.nbytes} would do"
+            )
+        self._arrays = allocate(self._table)
+        self._random = random_kernel.Random(self._arrays, self.seed)
+        self._scaler = scaler_kernel.Scaler(self._arrays, self._random)
+        self._decider = decision_kernel.Decider(self._arrays)
+        self.recall_bias = recall_bias
+        self._drifts: deque[Drift] = deque(maxlen=256)
+        self._stream = stream_kernel.Stream(self._arrays, self.features, self.labels)
+        self._bind()
+
+    @abstractmethod
+    def _fields(self, features: Axis, labels: Axis, budget: int) -> Table:
+        """The learner's own arrays: the most that fit ``budget``, or else the least that work.
+
+        To have more of a prediction kept until its label comes, declare a taller ``row.record``.
+        """
+
+    @abstractmethod
+    def _bind(self) -> None:
+        """Build the stages on ``self._arrays``."""
+
+    @abstractmethod
+    def _predict_row(self) -> None:
+        """Write the probabilities for ``row.raw`` to ``row.record[0]``, changing nothing that is saved."""
+
+    @abstractmethod
+    def _learn_row(self, watch_drift: bool) -> None:
+        """Learn ``row.raw`` and ``row.truth``. ``row.record`` holds what was predicted for that row."""
+
+    @abstractmethod
+    def _importances(self) -> Array:
+        """How much each label depends on each feature: labels by features, not negative."""
+
+    def _rebuild(self) -> None:  # noqa: B027
+        """Work out again what a compact checkpoint leaves out."""
+
+    def _inherit(self, old: Self, kept: Mapping[str, tuple[Array, Array]]) -> None:  # noqa: B027
+        """Take from ``old`` what its carried fields do not hold. They have been copied already."""
+
+    def _options(self) -> dict[str, Any]:
+        """The subclass's own constructor arguments, as plain values."""
+        return {}
+
+    def _report(self, kind: str, labels: Iterable[int], action: str) -> None:
+        self._drifts.append(Drift(self._stream.position, kind, tuple(self.labels[i] for i in labels), action))
+
+    @property
+    def rows_learnt(self) -> int:
+        return int(self._arrays["stream.learnt"][0])
+
+    @property
+    def recall_bias(self) -> float:
+        """From -1 (few false alarms) to 1 (few missed faults). It moves the thresholds and nothing else."""
+        return float(self._decider.recall_bias)
+
+    @recall_bias.setter
+    def recall_bias(self, value: float) -> None:
+        if not -1 <= value <= 1:
+            raise ValueError(f"recall_bias must be from -1 to 1, not {value}")
+        self._decider.recall_bias = value
+
+    @property
+    def thresholds(self) -> Array:
+        """For each label, the probability above which it is decided true."""
+        return np.array([self._decider.threshold(label) for label in range(len(self.labels))])
+
+    def predict(self, X: ArrayLike) -> tuple[Array, Array]:
+        """Probabilities (float64) and decisions (bool), rows by labels. Changes nothing."""
+        return self._stream.predict(self, self._readings(X))
+
+    def learn(self, X: ArrayLike, Y: ArrayLike, watch_drift: bool = True) -> None:
+        """Learn rows in turn. Pass ``watch_drift=False`` for rows that are out of time order."""
+        self._stream.learn(self, *self._labelled(X, Y), watch_drift)
+
+    def test_then_train(self, X: ArrayLike, Y: ArrayLike, delay: int = 0) -> tuple[Array, Array]:
+        """Predict row ``i``, then learn row ``i - delay``. The last ``delay`` rows are not learnt."""
+        readings, truths = self._labelled(X, Y)
+        delay = min(_whole("delay", delay, 0, 2**63), len(readings))
+        released = np.maximum(np.arange(1, len(readings) + 1) - delay, 0)
+        return LateLabels(self).step(readings, truths, released)
+
+    def predict_proba_one(self, x: Mapping[str, Any]) -> dict[str, dict[bool, float]]:
+        probabilities, _ = self._stream.predict_one(self, x)
+        return {label: {False: 1 - p, True: p} for label, p in zip(self.labels, probabilities, strict=True)}
+
+    def predict_one(self, x: Mapping[str, Any]) -> dict[str, bool]:
+        _, decisions = self._stream.predict_one(self, x)
+        return dict(zip(self.labels, decisions, strict=True))
+
+    def learn_one(self, x: Mapping[str, Any], y: Mapping[str, Any]) -> None:
+        """An absent feature is missing, and an absent label unknown. Other keys are ignored."""
+        self._stream.learn_one(self, x, y)
+
+    def take_drifts(self) -> list[Drift]:
+        """The drifts raised since the last call; at most the latest 256."""
+        drifts = list(self._drifts)
+        self._drifts.clear()
+        return drifts
+
+    def describe(self) -> dict[str, Any]:
+        """A summary in plain values, ready for JSON."""
+        top_features = {}
+        for label, weights in zip(self.labels, self._importances(), strict=True):
+            best = [i for i in np.argsort(-weights, kind="stable")[:5] if weights[i] > 0]
+            top_features[label] = [
+                [self.features[i], round(float(weights[i] / weights.sum()), 4)] for i in best
+            ]
+        return {
+            "learner": self.name,
+            "features": list(self.features),
+            "labels": list(self.labels),
+            "feature_space": self.feature_space,
+            "nbytes": self.nbytes,
+            "memory_budget": self.memory_budget,
+            "rows_learnt": self.rows_learnt,
+            "thresholds": dict(zip(self.labels, self.thresholds.round(4).tolist(), strict=True)),
+            "top_features": top_features,
+        }
+
+    def reshaped(
+        self,
+        features: Iterable[str] | None = None,
+        labels: Iterable[str] | None = None,
+        memory_budget: int | None = None,
+        max_depth: int | None = None,
+    ) -> Self:
+        """A new model that keeps what this one knows about the names that stay."""
+        changes: dict[str, Any] = {
+            "features": features,
+            "labels": labels,
+            "memory_budget": memory_budget,
+            "max_depth": max_depth,
+        }
+        new = type(self)(
+            **self._settings() | {key: value for key, value in changes.items() if value is not None}
+        )
+        if (new.features, new.labels, new._table) == (self.features, self.labels, self._table):
+            for name, array in self._arrays.items():
+                new._arrays[name][...] = array
+            return new
+        kept = {"features": _kept(self.features, new.features), "labels": _kept(self.labels, new.labels)}
+        for name, field in new._table.items():
+            if field.carried:
+                carry(field, self._arrays[name], new._arrays[name], kept)
+        new._inherit(self, kept)
+        return new
+
+    def to_bytes(self, compact: bool = False) -> bytes:
+        """A checkpoint. A full one resumes exactly; a compact one is small and resumes closely."""
+        settings = {"learner": self.name, "compact": bool(compact), **self._settings()}
+        return checkpoint.write(settings, self._table, self._arrays)
+
+    @classmethod
+    def _restored(cls, settings: dict[str, Any], stored: dict[str, Any]) -> Self:
+        compact = bool(settings.pop("compact", False))
+        del settings["learner"]
+        try:
+            model = cls(**settings)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"the checkpoint's settings are not valid: {error}") from error
+        checkpoint.restore(stored, compact, model._table, model._arrays)
+        if compact:
+            model._rebuild()
+        return model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Let ``copy`` and ``multiprocessing`` work, by way of a checkpoint."""
+        return self._restored, checkpoint.read(self.to_bytes())
+
+    def _settings(self) -> dict[str, Any]:
+        common = ("features", "labels", "memory_budget", "max_depth", "seed", "recall_bias", "feature_space")
+        return {key: getattr(self, key) for key in common} | self._options()
+
+    def _readings(self, X: ArrayLike) -> Array:
+        return _matrix("X", X, len(self.features), "feature")
+
+    def _labelled(self, X: ArrayLike, Y: ArrayLike) -> tuple[Array, Array]:
+        readings, truths = self._readings(X), _matrix("Y", Y, len(self.labels), "label")
+        if len(readings) != len(truths):
+            raise ValueError(f"X has {len(readings)} rows but Y has {len(truths)}")
+        return readings, truths
+
+
+class LateLabels:
+    """Test-then-train that goes on across calls.
+
+    A row waits here with what each part of the model predicted for it. So mixing, thresholds and drift
+    detection learn from predictions that were made before the label was known.
+    """
+
+    def __init__(self, model: Learner) -> None:
+        self.model = model
+        self._queue = stream_kernel.Queue(model._stream)
+
+    def __len__(self) -> int:
+        """The number of rows that are waiting."""
+        return int(self._queue.given - self._queue.released)
+
+    def step(self, X: ArrayLike, Y: ArrayLike, released: ArrayLike) -> tuple[Array, Array]:
+        """Predict each row ``i``, then learn those of the stream's first ``released[i]`` that still wait."""
+        readings, truths = self.model._labelled(X, Y)
+        counts = np.ascontiguousarray(released, np.int64)
+        if counts.shape != (len(readings),):
+            raise ValueError(f"released must hold one count for each of the {len(readings)} rows")
+        return self._queue.step(self.model, readings, truths, counts)
+
+
+def _matrix(name: str, values: ArrayLike, columns: int, noun: str) -> Array:
+    matrix = np.ascontiguousarray(values, np.float64)
+    if matrix.ndim != 2 or matrix.shape[1] != columns:
+        raise ValueError(
+            f"{name} must have shape (rows, {columns}), a column for each {noun}, not {matrix.shape}"
+        )
+    return matrix
+
+
+def _names(kind: str, given: Iterable[str], most: int) -> tuple[str, ...]:
+    names = tuple(given)
+    if isinstance(given, str) or not all(isinstance(name, str) for name in names):
+        raise ValueError(f"{kind} must be a list of names")
+    if not 1 <= len(names) <= most:
+        raise ValueError(f"a model needs 1 to {most} {kind}, not {len(names)}")
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise ValueError(f"{name!r:.80} is in {kind} {count} times")
+    return tuple(map(str, names))
+
+
+def _whole(name: str, value: int, low: int, high: int) -> int:
+    if not isinstance(value, int | np.integer) or not low <= value <= high:
+        raise ValueError(f"{name} must be a whole number from {low} to {high}, not {value!r:.40}")
+    return operator.index(value)
+
+
+def _kept(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[Array, Array]:
+    _, old_positions, new_positions = np.intersect1d(old, new, return_indices=True)
+    return old_positions, new_positions

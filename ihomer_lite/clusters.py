@@ -1,0 +1,108 @@
+"""Label clusters: a binary hierarchy over Jaccard distances that splits, merges and is balanced."""
+
+import math
+
+import numpy as np
+
+from ihomer_lite.stages import pairs_kernel
+from ihomer_lite.state import Array, Arrays, Axis, Field, Table
+
+DELTA = 1e-5
+#: The bound below which a tie between the two largest distances is broken.
+TIE = 0.15
+#: The share of the counts that outlives each review.
+KEEP = 0.9
+_DEEPEST = 2**61
+
+
+def fields(labels: Axis) -> Table:
+    # A label's leaf, numbered as in a heap: the root is 1, and the children of n are 2n and 2n + 1.
+    return pairs_kernel.fields(labels) | {"clusters.node": Field("i8", (labels,), 1, 2 * _DEEPEST, 1)}
+
+
+class Clusters:
+    def __init__(self, arrays: Arrays) -> None:
+        self._first, self._both, self._sizes = (
+            arrays[f"pairs.{name}"] for name in ("first", "both", "sizes")
+        )
+        self._node = arrays["clusters.node"]
+        self.learn = pairs_kernel.Pairs(arrays).learn
+
+    def review(self) -> list[int]:
+        """Merge and split. Returns the labels of clusters that had to be merged: their company changed."""
+        either = self._first + self._first.T - self._both
+        distances = 1 - self._both / np.maximum(either, 1)
+        np.fill_diagonal(distances, np.nan)
+        merged: list[int] = []
+        self._review(1, np.arange(len(self._node)), distances, either, merged)
+        for counts in (self._first, self._both, self._sizes):
+            counts *= KEEP
+            counts[counts < 1e-6] = 0
+        return merged
+
+    def partition(self) -> list[int]:
+        """For each label, the first label of its cluster.
+
+        Clusters are merged upward until each has as many labels as the most frequent label set.
+        """
+        least = int(self._sizes.argmax())
+        nodes = self._node.tolist()
+        while small := [node for node in nodes if node > 1 and nodes.count(node) < least]:
+            parent = max(small) // 2
+            nodes = [parent if _ancestor(node, parent.bit_length()) == parent else node for node in nodes]
+        return [nodes.index(node) for node in nodes]
+
+    def _review(self, node: int, labels: Array, distances: Array, either: Array, merged: list[int]) -> None:
+        if len(labels) < 2:
+            return
+        among = distances[labels[:, None], labels]
+        # Hoeffding's bound, for the number of rows that a typical pair's distance rests on.
+        bound = math.sqrt(math.log(1 / DELTA) / (2 * max(float(either[labels[:, None], labels].mean()), 1)))
+        sides = np.array([_ancestor(leaf, node.bit_length() + 1) for leaf in self._node[labels].tolist()])
+        right = sides == 2 * node + 1
+        if not right.any() or right.all():
+            if node < _DEEPEST and (split := _split(among, bound)) is not None:
+                self._node[labels] = 2 * node + split
+        elif _misplaced(among, right, 2 * bound):
+            self._node[labels] = node
+            merged.extend(labels.tolist())
+        else:
+            self._review(2 * node, labels[~right], distances, either, merged)
+            self._review(2 * node + 1, labels[right], distances, either, merged)
+
+
+def _ancestor(node: int, bits: int) -> int:
+    return node >> max(node.bit_length() - bits, 0)
+
+
+def _split(among: Array, bound: float) -> Array | None:
+    """Which labels go with the second of the two farthest, if the distances are uneven enough to split."""
+    pairs = np.sort(among, axis=None)[: len(among) * (len(among) - 1) : 2]
+    if len(pairs) < 2:
+        return None
+    nearest, second, farthest = pairs[0], pairs[-2], pairs[-1]
+    if farthest - second <= bound and bound >= TIE:
+        return None
+    if (farthest - nearest) * max(abs(farthest + nearest - 2 * pairs.mean()), farthest - nearest) <= bound:
+        return None
+    # Labels join the side of their nearest placed label, nearest first, so a tight group is never cut.
+    filled = np.nan_to_num(among)
+    pivots = list(np.unravel_index(filled.argmax(), filled.shape))
+    reach = filled[pivots]
+    right, placed = np.zeros(len(among), bool), np.zeros(len(among), bool)
+    right[pivots[1]] = placed[pivots] = True
+    while not placed.all():
+        side, label = np.unravel_index(np.where(placed, 2, reach).argmin(), reach.shape)
+        right[label], placed[label] = side, True
+        reach[side] = np.minimum(reach[side], filled[label])
+    return right
+
+
+def _misplaced(among: Array, right: Array, margin: float) -> bool:
+    """Whether some label is now clearly nearer to the other side than to its own."""
+    same = right[:, None] == right
+    own = np.fmin.reduce(np.where(same, among, np.nan), axis=1)
+    other = np.where(same, 1, among).min(axis=1)
+    alone = np.isnan(own)
+    own[alone] = np.where(same, 0, among).max(axis=1)[alone]
+    return bool((other + margin < own).any())
