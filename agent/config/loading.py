@@ -81,7 +81,7 @@ def _syntax_hint(text: str, message: str) -> str:
         ("[\u00a0\u200b\u202f\ufeff]", "the line holds an invisible character, such as a no-break space"),
         (r"=\s*(True|False|TRUE|FALSE|yes|no)\b", "write true or false, in lower case"),
         (r"=\s*-?\d+,\d", "write a decimal point, not a comma"),
-        (r"=\s*(\d+[a-z]+\b|[A-Za-z/])", "text and durations go in quotes"),
+        (r"=\s*(\d+[a-z]+\b|(?!true|false)[A-Za-z/])", "text and durations go in quotes"),
     ):
         if re.search(pattern, line):
             return f"; {hint}"

@@ -19,7 +19,7 @@ from pathlib import Path
 
 import msgspec
 
-from agent.config.checking import check_part
+from agent.config.checking import check_part, typed
 from agent.config.documents import Document, changed_keys, difference, dotted, merged
 from agent.config.loading import build_config
 from agent.config.schema import Config
@@ -85,13 +85,11 @@ def activate(local: Config, folder: Path, saved: bytes | None = None) -> ActiveC
         return ActiveConfig(local, local, folder)
     before, notice = decode_saved(saved, _Saved, "the stored remote config"), None
     file = remote_settings(local)
-    settings = merged(before.settings, difference(before.file, file))
-    for name, asset in file["assets"].items():
-        # An asset that a push removed comes back whole when its table in the file is edited.
-        if name in settings.get("assets", {}) and name not in before.settings.get("assets", {}):
-            settings["assets"][name] = asset
+    edits, kept = difference(before.file, file), typed(before.settings.get("assets"), Document)
+    for name in edits.get("assets", {}).keys() - kept.keys():
+        edits["assets"][name] = file["assets"].get(name)  # removed by a push, it comes back whole
     try:
-        config = _laid_over(local, folder, settings)
+        config = _laid_over(local, folder, merged(before.settings, edits))
         _require_local_unchanged(local, config)
     except InputError as error:
         config, notice = local, f"the pushed settings no longer fit the local file, which now rules: {error}"

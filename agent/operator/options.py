@@ -24,9 +24,10 @@ from agent.errors import InputError
 from agent.times import seconds
 
 Callback = Callable[..., Any]
+Options = list[Callable[[Callback], Callback]]
 
 _FILE = click.Path(dir_okay=False)
-_BROKER_OPTIONS = [
+_BROKER_OPTIONS: Options = [
     click.option(
         "--config",
         type=click.Path(dir_okay=False, path_type=Path),
@@ -44,7 +45,7 @@ _BROKER_OPTIONS = [
     click.option("--cert-file", type=_FILE, help="A client certificate."),
     click.option("--key-file", type=_FILE, help="The client certificate's private key."),
 ]
-_REQUEST_OPTIONS = [
+_REQUEST_OPTIONS: Options = [
     click.option(
         "--command-key-file",
         type=_FILE,
@@ -88,7 +89,7 @@ def request_options(command: Callback) -> Callback:
     return _with_target(command, _BROKER_OPTIONS + _REQUEST_OPTIONS)
 
 
-def _with_target(command: Callback, options: list[Callable[[Callback], Callback]]) -> Callback:
+def _with_target(command: Callback, options: Options) -> Callback:
     @functools.wraps(command)
     def run(**given: Any) -> Any:
         target = _take_target(given, options is not _BROKER_OPTIONS)

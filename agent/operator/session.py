@@ -85,7 +85,7 @@ class Session:
     def publish(
         self, topic: str, payload: bytes | str, *, qos: int = 1, retain: bool = False, wait: bool = True
     ) -> None:
-        """Without `wait`, up to a hundred messages are under way at once; leaving the session waits for them."""
+        """Without `wait`, several messages are under way at once; leaving the session waits for them."""
         self._unconfirmed.append((topic, self._client.publish(topic, payload, qos, retain)))
         self._confirm(0 if wait else _SEND_WINDOW)
 

@@ -35,10 +35,14 @@ class RateLimit:
         return True
 
 
-def decode_object(payload: bytes, max_bytes: int) -> dict[str, Any]:
-    """A JSON object within the limits of size and nesting."""
+def require_size(payload: bytes, max_bytes: int) -> None:
     if len(payload) > max_bytes:
         raise InputError(f"the payload is {len(payload)} bytes, over the limit of {max_bytes}")
+
+
+def decode_object(payload: bytes, max_bytes: int) -> dict[str, Any]:
+    """A JSON object within the limits of size and nesting."""
+    require_size(payload, max_bytes)
     try:
         value = msgspec.json.decode(payload.removeprefix(b"\xef\xbb\xbf"), type=dict[str, Any])
     except RecursionError:

@@ -1,0 +1,56 @@
+"""Model files on the operator's machine: reading, fetching and describing them."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from agent.errors import InputError, RunError
+from agent.operator.options import Target
+from agent.operator.session import Session
+from agent.protocol.checkpoints import Assembler, Manifest
+from agent.protocol.topics import Topics
+from ihomer_lite import from_bytes
+
+
+def describe_file(path: Path) -> dict[str, Any]:
+    try:
+        return from_bytes(path.read_bytes()).describe()
+    except ValueError as error:
+        raise InputError(f"{path} is not a usable model file: {error}") from None
+
+
+def fetch(target: Target, asset: str) -> tuple[bytes, Manifest]:
+    """The asset's retained checkpoint. The device need not be running."""
+    topics = Topics(target.require_device())
+    assembler = Assembler(topics, asset)
+    with Session(target.mqtt) as session:
+        session.subscribe(assembler.filter)
+        for message in session.messages(target.timeout):
+            try:
+                if (model := assembler.add(message.topic, bytes(message.payload))) and assembler.manifest:
+                    from_bytes(model)
+                    return model, assembler.manifest
+            except ValueError as error:
+                raise RunError(f"the checkpoint on {topics.checkpoint(asset)} is unusable: {error}") from None
+    if assembler.manifest is None:
+        raise RunError(
+            f"the broker has no checkpoint on {topics.checkpoint(asset)}: check the names; an asset with "
+            "labels publishes one every checkpoint_every, and when its agent stops"
+        )
+    raise RunError(
+        f"{len(assembler.missing)} of the checkpoint's {len(assembler.manifest.parts)} parts are missing "
+        "or belong to another version; try again when the device has published them all"
+    )
+
+
+def summary_lines(model: dict[str, Any]) -> Iterator[str]:
+    """`Learner.describe()` for people."""
+    yield f"learner   {model['learner']}, {model['rows_learnt']:,} rows learnt"
+    yield f"memory    {model['nbytes']:,} bytes of a budget of {model['memory_budget']:,}"
+    yield f"channels  {', '.join(model['features'])} (feature space: {model['feature_space']})"
+    yield ""
+    width = max(map(len, ["label", *model["labels"]]))
+    yield f"{'label':{width}}  threshold  top channels"
+    for label in model["labels"]:
+        top = ", ".join(f"{name} {weight:.0%}" for name, weight in model["top_features"][label])
+        yield f"{label:{width}}  {model['thresholds'][label]:9.2f}  {top or 'none yet'}"
