@@ -27,9 +27,9 @@ class Scenario:
     input_drift_at: Duration | None = None
 
     def __post_init__(self) -> None:
-        for name in ("interval", "fault_every", "wear_time"):
-            if not seconds(getattr(self, name)):
-                raise InputError(f"{name} must be more than 0")
+        for name, least in (("interval", 0.001), ("fault_every", 60), ("wear_time", 60)):
+            if seconds(getattr(self, name)) < least:
+                raise InputError(f"{name.replace('_', '-')} must be at least {least} s")
         duration = seconds(self.duration)
         if duration > MAX_DURATION:
             raise InputError(f"a run lasts at most {MAX_DURATION / DAY:.0f}d, not {self.duration}")

@@ -25,6 +25,6 @@ def monitor_settings() -> MonitorSettings:
     return msgspec.convert(tomllib.loads(ASSET_TOML), MonitorSettings)
 
 
-def config_text(machine: str) -> str:
-    """A complete config for a device with this one machine."""
-    return f'device = "simulated"\n\n[assets.{machine}]\n{ASSET_TOML}'
+def config_text(device: str, machine: str) -> str:
+    """A complete config for a device with this one machine. It keeps its state beside the file."""
+    return f'device = "{device}"\nstate_dir = "{device}-state"\n\n[assets.{machine}]\n{ASSET_TOML}'
