@@ -1,0 +1,58 @@
+"""Home Assistant's MQTT discovery: a device for each asset, and a `problem` sensor for each fault."""
+
+from collections.abc import Iterator
+from typing import Any, get_args
+
+import msgspec
+
+from agent.config import Config
+from agent.monitor.events import Condition
+from agent.protocol.topics import Topics
+
+PREFIX = "homeassistant"
+
+
+def discovery(config: Config) -> dict[str, bytes]:
+    """The retained messages, by topic; none if it is switched off. An empty payload removes an entity."""
+    if not config.home_assistant:
+        return {}
+    topics, messages = Topics(config.device), {}
+    for asset, settings in config.assets.items():
+        shared = {
+            "availability_topic": topics.status,
+            "device": {
+                "identifiers": [topics.asset(asset)],
+                "name": f"{config.device} {asset}",
+                "model": "ihomer-edge asset",
+            },
+            "origin": {"name": "ihomer-edge"},
+        }
+        for component, key, fields in _entities(topics, asset, settings.labels):
+            # Names may hold "_", so the length keeps a_b's fault c apart from a's fault b_c.
+            topic = f"{PREFIX}/{component}/ihomer_{config.device}/{len(asset)}_{asset}_{key}/config"
+            unique_id = f"{topics.asset(asset)}/{key}"
+            messages[topic] = msgspec.json.encode({**fields, "unique_id": unique_id, **shared})
+    return messages
+
+
+def _entities(topics: Topics, asset: str, labels: list[str]) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    state = topics.state(asset)
+    condition = {
+        "name": "Condition",
+        "device_class": "enum",
+        "options": get_args(Condition),
+        "state_topic": state,
+        "value_template": "{{ value_json.condition }}",
+    }
+    yield "sensor", "condition", condition
+    yield "binary_sensor", "alarm", _problem("Any alarm", state, "value_json.alarms")
+    yield "binary_sensor", "abnormal", _problem("Abnormal", state, "'abnormal' in value_json.alarms")
+    for label in labels:
+        topic = topics.fault(asset, label)
+        fields = _problem(label, topic, "value_json.active") | {"json_attributes_topic": topic}
+        yield "binary_sensor", f"fault_{label}", fields
+
+
+def _problem(name: str, topic: str, test: str) -> dict[str, Any]:
+    template = "{{ 'ON' if " + test + " else 'OFF' }}"
+    return {"name": name, "device_class": "problem", "state_topic": topic, "value_template": template}
