@@ -11,6 +11,7 @@ import msgspec
 
 from agent.config.documents import dotted
 from agent.errors import InputError
+from agent.terminal import printable
 
 T = TypeVar("T")
 KeyPath = tuple[object, ...]
@@ -33,7 +34,7 @@ def typed(value: object, kind: type[T], path: KeyPath = ()) -> T:
     except msgspec.ValidationError as error:
         for key, child, child_kind in _children(value, kind, path):
             typed(child, child_kind, (*path, key))
-        raise InputError(f"{dotted(path)}: " * bool(path) + _explained(error, kind)) from None
+        raise InputError(f"{dotted(path)}: " * bool(path) + printable(_explained(error, kind))) from None
 
 
 def check_part(value: object, kind: Any, path: KeyPath = ()) -> None:

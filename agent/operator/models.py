@@ -54,3 +54,8 @@ def summary_lines(model: dict[str, Any]) -> Iterator[str]:
     for label in model["labels"]:
         top = ", ".join(f"{name} {weight:.0%}" for name, weight in model["top_features"][label])
         yield f"{label:{width}}  {model['thresholds'][label]:9.2f}  {top or 'none yet'}"
+    for view in model.get("views", []):
+        yield ""
+        yield f"{view['role']} view, {view['rows']:,} rows old: a tree for each label cluster"
+        for cluster, leaves in zip(view["clusters"], view["leaves"], strict=True):
+            yield f"  {leaves:4} {'leaf  ' if leaves == 1 else 'leaves'}  {', '.join(cluster)}"
