@@ -77,12 +77,7 @@ class Reader(threading.Thread):
         self.connected, self.error = error is None, error
 
     def _deliver(self, decoded: Decoded) -> None:
-        frames, refusals = [], decoded.refusals
-        for sent in decoded.frames:
-            try:
-                frames.append(self._shaper.shape(sent))
-            except InputError as error:
-                refusals.append(str(error))
+        frames, refusals = self._shaper.shape_all(decoded)
         self.counters["frames"] += len(frames)
         self.counters["refused"] += len(refusals)
         for refusal in refusals:

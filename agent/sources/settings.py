@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from agent.errors import InputError
 from agent.monitor.settings import MAX_INPUTS, Name, Section
@@ -54,12 +54,12 @@ class Source(Section, frozen=True):
     parity: Literal["N", "E", "O"] = "N"
     stop_bits: Literal[1, 2] = 1
     format: Literal["auto", "json", "csv", "plotter", "binary"] = "auto"
-    columns: Annotated[list[Name], Meta(max_length=MAX_INPUTS)] = []
+    columns: Annotated[list[Name], Meta(max_length=MAX_INPUTS)] = field(default_factory=list)
     modbus: Modbus | None = None
     topic: Topic | None = None
-    topics: Annotated[dict[Name, Topic], Meta(max_length=256)] = {}
+    topics: Annotated[dict[Name, Topic], Meta(max_length=256)] = field(default_factory=dict)
     stale_after: Duration = "5m"
-    fields: Annotated[dict[Name, Name], Meta(max_length=MAX_INPUTS)] = {}
+    fields: Annotated[dict[Name, Name], Meta(max_length=MAX_INPUTS)] = field(default_factory=dict)
 
     def local_only(self) -> bool:
         """Whether it names a port or a host, which remote config may never set or change."""

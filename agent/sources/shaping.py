@@ -6,7 +6,7 @@ from typing import Any
 from agent.errors import InputError
 from agent.monitor.settings import FRAME_KEYS
 from agent.sources.settings import Source
-from firmware_bridge.decoder import MAX_FIELDS, Frame
+from firmware_bridge.decoder import MAX_FIELDS, Decoded, Frame
 from firmware_bridge.values import is_number, reading
 
 MAX_DEPTH = 8
@@ -44,6 +44,15 @@ class Shaper:
         if labels := [name for name in frame if name.startswith(_LABEL)]:
             frame["labels"] = {name.removeprefix(_LABEL): frame.pop(name) for name in labels}
         return frame
+
+    def shape_all(self, decoded: Decoded) -> Decoded:
+        shaped = Decoded([], decoded.refusals)
+        for sent in decoded.frames:
+            try:
+                shaped.frames.append(self.shape(sent))
+            except InputError as error:
+                shaped.refusals.append(str(error))
+        return shaped
 
     def value(self, name: str, value: Any) -> Any:
         """A number or a known word as a reading. Other text stays, and matters only in a channel."""

@@ -1,0 +1,104 @@
+"""Listening to one source from a command, outside the service."""
+
+import queue
+import time
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Self
+
+import msgspec
+from paho.mqtt.client import MQTTMessage
+
+from agent.config import MqttSettings
+from agent.errors import InputError, RunError
+from agent.monitor.labels import Label
+from agent.operator.session import Session
+from agent.protocol.limits import MAX_LABEL_BYTES, decode_object
+from agent.sources.readers import open_reader
+from agent.sources.settings import Source
+from agent.sources.topics import TopicDecoder
+from firmware_bridge.decoder import Decoded, Frame
+
+STEP_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Feed:
+    """A source, and what its asset adds to it if it has one."""
+
+    source: Source
+    categories: Collection[str] = ()
+    frames_topic: str = ""
+    labels_topic: str | None = None
+
+
+class Tap:
+    """Gives a feed's frames, refusals and late labels as the service would get them.
+
+    A port or broker that cannot be reached at the start is an error; one that goes later is waited for.
+    """
+
+    def __init__(self, feed: Feed, mqtt: MqttSettings, *, with_retained: bool = False) -> None:
+        self._feed, self._with_retained = feed, with_retained
+        self._decoder = TopicDecoder(feed.source, feed.frames_topic, feed.categories)
+        self._filters = self._decoder.filters + ([feed.labels_topic] if feed.labels_topic else [])
+        self._session = Session(mqtt)
+        self._inbox: queue.Queue[Decoded] = queue.Queue(1024)
+        self._reader = open_reader(feed.source, self._on_frames, self._on_refusal, feed.categories)
+
+    def __enter__(self) -> Self:
+        with ExitStack() as opened:
+            if self._filters:
+                opened.enter_context(self._session).subscribe(*self._filters)
+            if self._reader:
+                self._reader.start()
+                opened.callback(self._reader.stop)
+            self._opened = opened.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._opened.close()
+
+    def step(self) -> Iterator[Decoded | Label]:
+        """What arrives in the next tenth of a second."""
+        if self._reader and self._reader.error and not self._reader.counters["connects"]:
+            raise RunError(f"{self._reader.name}: {self._reader.error}")
+        if self._reader:
+            deadline = time.monotonic() + STEP_SECONDS
+            try:
+                while (left := deadline - time.monotonic()) > 0:
+                    yield self._inbox.get(timeout=left)
+            except queue.Empty:
+                pass
+        if self._filters:
+            yield from map(self._read, self._session.messages(0.001 if self._reader else STEP_SECONDS))
+
+    def _on_frames(self, frames: list[Frame]) -> None:
+        self._inbox.put(Decoded(frames, []))
+
+    def _on_refusal(self, cause: str) -> None:
+        self._inbox.put(Decoded([], [cause]))
+
+    def _read(self, message: MQTTMessage) -> Decoded | Label:
+        if message.topic != self._feed.labels_topic:
+            return decode_message(self._decoder, message, message.retain and not self._with_retained)
+        try:
+            return msgspec.convert(decode_object(message.payload, MAX_LABEL_BYTES), Label)
+        except ValueError as error:
+            return Decoded([], [f"a label: {error}"])
+
+
+def decode_message(decoder: TopicDecoder, message: MQTTMessage, retained: bool) -> Decoded:
+    try:
+        frames = decoder.decode(
+            message.topic,
+            message.payload,
+            retained=retained,
+            duplicate=message.dup,
+            now=time.monotonic(),
+            mid=message.mid,
+        )
+    except InputError as error:
+        return Decoded([], [str(error)])
+    return Decoded(frames, [])
