@@ -55,6 +55,8 @@ class Rows:
             return
         if all(map(_is_name, names)) and len(set(names)) == len(names):
             self._header = (delimiter, names)
+            if not self.names:
+                raise Refusal("text without readings (it names the columns if a row follows)")
         raise Refusal("text without readings")
 
 

@@ -71,7 +71,9 @@ def _record(tap: Tap, recorder: Recorder, deadline: float, limit: int | None) ->
         signal.signal(number, lambda *_: stopping.set())
     click.echo("Recording; Ctrl-C ends it.", err=True)
     counts = {"frames": 0, "labels": 0, "refused": 0}
-    while not stopping.is_set() and time.monotonic() < deadline and counts["frames"] != limit:
+    last_step = False
+    while not last_step and counts["frames"] != limit:
+        last_step = stopping.is_set() or time.monotonic() >= deadline  # it takes what is still on its way
         for heard in tap.step():
             if isinstance(heard, Label):
                 recorder.label(heard)

@@ -16,7 +16,9 @@ from agent.sources.settings import Source
 
 def port_options(command: Callback) -> Callback:
     formats = click.Choice(["auto", "json", "csv", "plotter", "binary"])
-    command = click.option("--columns", default="", metavar="NAMES", help="Names for rows of bare values.")(command)
+    command = click.option("--columns", default="", metavar="NAMES", help="Names for rows of bare values.")(
+        command
+    )
     command = click.option("--format", type=formats, default="auto", help="What the port sends.")(command)
     return click.option("--baud", default=115200, show_default=True, help="The port's speed.")(command)
 
@@ -26,8 +28,9 @@ def names(text: str) -> list[str]:
 
 
 def named_source(place: str, baud: int, format: str, columns: str) -> Source:
-    """A path in /dev, or to any character device, is a port. Anything else is a topic."""
-    if place.startswith(("/dev/", "./")) or (place.startswith("/") and Path(place).is_char_device()):
+    """A character device is a port, as is what looks like an unplugged one. Anything else is a topic."""
+    path = Path(place[:255])
+    if place.startswith(("/dev/", "./")) or path.name.startswith("tty") or path.is_char_device():
         port = {"serial": os.path.abspath(place), "baud": baud, "format": format, "columns": names(columns)}
         return typed(port, Source)
     return typed({"topic": place}, Source)
@@ -46,4 +49,6 @@ def configured_asset(target: Target, name: str | None) -> tuple[str, AssetConfig
 
 def asset_feed(target: Target, name: str, asset: AssetConfig, *, with_labels: bool) -> Feed:
     topics = Topics(target.require_device())
-    return Feed(asset.source, asset.categories, topics.frames(name), topics.labels(name) if with_labels else None)
+    return Feed(
+        asset.source, asset.categories, topics.frames(name), topics.labels(name) if with_labels else None
+    )

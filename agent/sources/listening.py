@@ -54,6 +54,9 @@ class Tap:
             if self._reader:
                 self._reader.start()
                 opened.callback(self._reader.stop)
+                self._reader.tried.wait()
+                if not self._reader.counters["connects"]:
+                    raise RunError(f"{self._reader.name}: {self._reader.error}")
             self._opened = opened.pop_all()
         return self
 
@@ -62,8 +65,6 @@ class Tap:
 
     def step(self) -> Iterator[Decoded | Label]:
         """What arrives in the next tenth of a second."""
-        if self._reader and self._reader.error and not self._reader.counters["connects"]:
-            raise RunError(f"{self._reader.name}: {self._reader.error}")
         if self._reader:
             deadline = time.monotonic() + STEP_SECONDS
             try:
@@ -84,7 +85,7 @@ class Tap:
         if message.topic != self._feed.labels_topic:
             return decode_message(self._decoder, message, message.retain and not self._with_retained)
         try:
-            return msgspec.convert(decode_object(message.payload, MAX_LABEL_BYTES), Label)
+            return msgspec.convert(decode_object(bytes(message.payload), MAX_LABEL_BYTES), Label)
         except ValueError as error:
             return Decoded([], [f"a label: {error}"])
 
@@ -93,7 +94,7 @@ def decode_message(decoder: TopicDecoder, message: MQTTMessage, retained: bool) 
     try:
         frames = decoder.decode(
             message.topic,
-            message.payload,
+            bytes(message.payload),
             retained=retained,
             duplicate=message.dup,
             now=time.monotonic(),

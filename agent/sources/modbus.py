@@ -104,7 +104,7 @@ class ModbusDevice:
         }[block.table]
         count = block.end - block.start
         reply = request(block.start, count=count, device_id=self._unit)
-        words = reply.bits if block.table in _BITS else reply.registers
+        words = getattr(reply, "bits" if block.table in _BITS else "registers", [])
         if reply.isError() or len(words) < count:
             code = getattr(reply, "exception_code", 0)
             cause = _EXCEPTIONS.get(code, f"exception {code}")

@@ -95,7 +95,7 @@ def probe_topics(filters: list[str], mqtt: MqttSettings, findings: Findings) -> 
 
 def _is_bare(message: MQTTMessage) -> bool:
     with suppress(InputError):
-        return isinstance(parse_payload(message.payload), str | int | float)
+        return isinstance(parse_payload(bytes(message.payload)), str | int | float)
     return False
 
 
@@ -107,7 +107,7 @@ def _add_bare(finding: Finding, message: MQTTMessage) -> None:
         names[message.topic] = message.topic if short in names.values() else short
         finding.source = Source(topics={name: topic for topic, name in names.items()})
     if name := names.get(message.topic):
-        value = Shaper(finding.source).value(name, parse_payload(message.payload))
+        value = Shaper(finding.source).value(name, parse_payload(bytes(message.payload)))
         finding.survey.add(Decoded([{name: value}], []))
 
 

@@ -8,6 +8,9 @@ from typing import Any
 import msgspec
 
 from agent.config import MqttSettings
+from agent.config.schema import checked_name
+from agent.errors import InputError
+from agent.monitor.settings import BUILT_IN_ALARMS
 from agent.sources.probing import Finding, Findings
 from agent.sources.settings import Source
 from agent.terminal import printable
@@ -39,7 +42,7 @@ def _asset(finding: Finding, labels: list[str], rate: float | None) -> Iterator[
         source = {"serial": finding.source.serial, "baud": finding.source.baud} | source
     if topics := source.pop("topics", None):
         topics = {channel: topics[channel] for channel in survey.channels()}
-    labels = list(dict.fromkeys([*labels, *survey.labels])) or ["fault"]
+    labels = list(dict.fromkeys([*labels, *filter(_is_label, survey.labels)])) or ["fault"]
     yield from _pairs({"channels": survey.channels(), "labels": labels})
     for burst in survey.bursts():
         entry = f"waveforms.{_key(burst)} = {_toml({'rate': rate or 0})}"
@@ -48,6 +51,13 @@ def _asset(finding: Finding, labels: list[str], rate: float | None) -> Iterator[
         yield from (f"source.topics.{pair}" for pair in _pairs(topics))
     else:
         yield f"source = {_toml(source)}"
+
+
+def _is_label(name: str) -> bool:
+    try:
+        return checked_name("label", name) not in BUILT_IN_ALARMS
+    except InputError:
+        return False
 
 
 def _given(settings: msgspec.Struct, defaults: msgspec.Struct) -> dict[str, Any]:

@@ -42,6 +42,7 @@ class Reader(threading.Thread):
         self._device, self._shaper = device, shaper
         self._on_frames, self._on_refusal = on_frames, on_refusal
         self._stopping = threading.Event()
+        self.tried = threading.Event()  # set once the first try to connect is over
         self.connected = False
         self.error: str | None = None  # why it is not connected
         self.counters = counters
@@ -62,19 +63,22 @@ class Reader(threading.Thread):
                     self._note_state(str(error))
                     self._stopping.wait(_RETRY_SECONDS)
                 else:
-                    self._note_state(None)
+                    if not self.connected:
+                        self._note_state(None)
                     self._deliver(decoded)
         finally:
             self.connected = False
             self._device.close()
+            self.tried.set()
 
     def _note_state(self, error: str | None) -> None:
         if error and error != self.error:
             log.warning("%s: %s", self.name, error)
-        elif not error and not self.connected:
+        elif not error:
             self.counters["connects"] += 1
             log.info("%s: connected", self.name)
         self.connected, self.error = error is None, error
+        self.tried.set()
 
     def _deliver(self, decoded: Decoded) -> None:
         frames, refusals = self._shaper.shape_all(decoded)
