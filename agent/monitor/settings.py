@@ -67,6 +67,7 @@ class SensorSettings(Section, frozen=True):
     ranges: dict[str, Range] = {}
     stuck_after: Count = 60
     silent_after: Count = 30
+    hide_stuck: bool = True  # from the fault model; the baseline never reads a stuck sensor
 
 
 class RunGate(Section, frozen=True):
@@ -132,6 +133,10 @@ class MonitorSettings(Section, frozen=True):
             part for name, wave in self.waveforms.items() for part in wave.feature_names(name)
         ]
 
+    @property
+    def numeric_inputs(self) -> list[str]:
+        return [name for name in self.inputs if name not in self.categories]
+
     def __post_init__(self) -> None:
         seconds(self.horizon)
         seconds(self.no_data_after or 0)
@@ -140,7 +145,7 @@ class MonitorSettings(Section, frozen=True):
             raise InputError(f"an asset needs from 1 to {MAX_INPUTS} channels, and has {len(inputs)}")
         _require_distinct("channel", [*inputs, *self.waveforms], FRAME_KEYS)
         _require_distinct("label", self.labels, BUILT_IN_ALARMS)
-        numeric = [name for name in inputs if name not in self.categories]
+        numeric = self.numeric_inputs
         _require_known("categories", list(self.categories), self.channels)
         _require_known("windows", list(self.windows), numeric)
         _require_known("limits", list(self.limits), numeric)

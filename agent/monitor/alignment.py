@@ -1,0 +1,69 @@
+"""Maps features from the asset's own baseline onto the one that the fault model was taught against.
+
+The first baseline that freezes becomes the model's reference, so until there is a second one (another regime, a
+repair, a sister machine) the map changes nothing.
+"""
+
+import numpy as np
+
+from agent.monitor.baseline import Baseline, Reference
+from agent.monitor.features import Features
+from agent.monitor.frames import Floats
+from ihomer_lite import Learner
+
+ALIGNED = -1  # the scene of rows that are in the model's space already
+
+
+class Alignment:
+    def __init__(self, features: Features, baseline: Baseline, regime_channel: str | None) -> None:
+        self._features, self._baseline, self._regime_channel = features, baseline, regime_channel
+        self._maps: dict[int, tuple[Floats, Floats] | None] = {}
+        self._mapped_for: tuple[int, Learner] | None = None
+
+    def ready(self, model: Learner, scene: int) -> bool:
+        """False for a scene's first frames, when its normal level could still be mistaken for a fault."""
+        self._refresh(model)
+        return scene in self._baseline.references or not model.reference
+
+    def apply(self, model: Learner, scene: int, rows: Floats) -> Floats:
+        self._refresh(model)
+        if scene not in self._maps:
+            self._maps[scene] = self._map(model, scene)
+        line = self._maps[scene]
+        return rows * line[0] + line[1] if line else rows
+
+    def apply_each(self, model: Learner, scenes: np.ndarray, rows: Floats) -> Floats:
+        aligned = np.empty_like(rows)
+        for scene in set(scenes.tolist()):
+            aligned[scenes == scene] = self.apply(model, int(scene), rows[scenes == scene])
+        return aligned
+
+    def _refresh(self, model: Learner) -> None:
+        if self._mapped_for == (self._baseline.revision, model):
+            return
+        self._mapped_for, self._maps = (self._baseline.revision, model), {}
+        anchor: dict[str, tuple[float, float]] = {}
+        for reference in self._baseline.references.values():
+            if reference.frozen:
+                anchor = reference.channels | anchor
+        anchor |= model.reference
+        model.reference = {name: anchor[name] for name in model.features if name in anchor}
+
+    def _map(self, model: Learner, scene: int) -> tuple[Floats, Floats] | None:
+        own = self._baseline.references.get(scene, Reference())
+        gains, offsets = np.ones(len(self._features.names)), np.zeros(len(self._features.names))
+        for column, name in enumerate(self._features.names):
+            channel, has_level = self._features.origins.get(name, ("", False))
+            if (
+                channel == self._regime_channel
+                or channel not in own.channels
+                or channel not in model.reference
+            ):
+                continue
+            (centre, spread), (model_centre, model_spread) = own.channels[channel], model.reference[channel]
+            if not own.frozen and abs(centre - model_centre) < 3 * model_spread:
+                continue  # An early estimate is too rough for a small correction.
+            if own.frozen and not 0.5 < model_spread / spread < 2:  # Likewise two spreads, unless far apart.
+                gains[column] = model_spread / spread
+            offsets[column] = (model_centre - gains[column] * centre) * has_level
+        return (gains, offsets) if offsets.any() or (gains != 1).any() else None

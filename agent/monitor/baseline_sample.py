@@ -1,0 +1,79 @@
+"""The rows from which a baseline will be fitted, evenly thinned to a fixed size."""
+
+import msgspec
+import numpy as np
+
+from agent.monitor.frames import Floats
+from agent.monitor.settings import BaselineSettings
+from agent.times import seconds
+
+# Whole blocks are kept or dropped, so that the step from one frame to the next can still be measured.
+_BLOCK = 64
+_MOST_VALUES = 65_536
+FIRST_ESTIMATE = 16
+
+
+class Sample(msgspec.Struct):
+    """Column 0 of `rows` is the frame's place among steady frames, 1 its time, 2 whether it follows on."""
+
+    names: list[str]
+    rows: np.ndarray
+    frames: int = 0
+    duration: float = 0
+    stride: int = 1
+    next_estimate: int = FIRST_ESTIMATE
+    steady: bool = False
+
+    def __post_init__(self) -> None:
+        if self.rows.shape[1:] != (len(self.names) + 3,) or self.stride < 1:
+            raise ValueError(
+                f"a sample of {len(self.names)} channels cannot have the shape {self.rows.shape}"
+            )
+
+    @classmethod
+    def empty(cls, names: list[str]) -> "Sample":
+        return cls(names, np.empty((0, len(names) + 3)))
+
+    @property
+    def readings(self) -> Floats:
+        return self.rows[:, 3:]
+
+    @property
+    def follows(self) -> np.ndarray:
+        result: np.ndarray = (self.rows[:, 2] > 0) & (np.diff(self.rows[:, 0], prepend=-2) == 1)
+        return result
+
+    def progress(self, wanted: BaselineSettings) -> float:
+        duration = seconds(wanted.duration)
+        return min(self.frames / wanted.frames, self.duration / duration if duration else 1, 1)
+
+    def room(self, steady: np.ndarray, elapsed: Floats, wanted: BaselineSettings) -> int:
+        """How many of the coming frames can be added before an estimate or the fit is due."""
+        if len(steady) == 1:
+            return 1
+        frames, duration = self.frames + np.cumsum(steady), self._durations(steady, elapsed)
+        due = (frames >= self.next_estimate) | (
+            (frames >= wanted.frames) & (duration >= seconds(wanted.duration))
+        )
+        return int(due.argmax()) + 1 if due.any() else len(steady)
+
+    def add(self, ts: Floats, elapsed: Floats, steady: np.ndarray, readings: Floats) -> None:
+        places = self.frames + np.cumsum(steady) - 1
+        kept = steady & (places // _BLOCK % self.stride == 0)
+        if kept.any():
+            follows = np.append(self.steady, steady[:-1])
+            self.rows = np.vstack([self.rows, np.column_stack([places, ts, follows, readings])[kept]])
+        self.frames, self.steady = int(places[-1]) + 1, bool(steady[-1])
+        self.duration = float(self._durations(steady, elapsed)[-1])
+        while self.frames > self.stride * min(max(_MOST_VALUES // self.rows.shape[1], 1024), 4096):
+            self.stride *= 2
+            self.rows = self.rows[self.rows[:, 0] // _BLOCK % self.stride == 0]
+
+    def blank(self, start: float, end: float) -> None:
+        self.readings[(self.rows[:, 1] >= start) & (self.rows[:, 1] <= end)] = np.nan
+
+    def _durations(self, steady: np.ndarray, elapsed: Floats) -> Floats:
+        # Summed in order from the running total, so that rounding does not depend on the batch size.
+        steps: Floats = elapsed * steady
+        steps[0] += self.duration
+        return np.cumsum(steps)

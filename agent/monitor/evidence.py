@@ -1,0 +1,61 @@
+"""The channels behind an alarm."""
+
+import math
+
+import numpy as np
+
+from agent.monitor.alarms import Alarm
+from agent.monitor.baseline import Reference
+from agent.monitor.events import Evidence
+from agent.monitor.frames import Floats
+from agent.monitor.settings import MonitorSettings
+from agent.monitor.signals import Checked, bounds
+from agent.monitor.signals_kernel import OUT_OF_RANGE, SILENT, STUCK
+
+_MOST_CHANNELS = 5
+_SENSOR_NOTES = {STUCK: "stuck", SILENT: "silent", OUT_OF_RANGE: "out of range"}
+
+
+def explain(
+    settings: MonitorSettings,
+    reference: Reference | None,
+    frames: Checked,
+    blame: Floats,
+    alarm: Alarm,
+    row: int,
+) -> list[Evidence]:
+    inputs, usual = settings.inputs, reference.channels if reference else {}
+
+    def of(column: int, note: str | None = None) -> Evidence:
+        name, value = inputs[column], float(frames.given[row, column])
+        centre, spread = usual.get(name, (None, math.nan))
+        sigma = (value - (centre or 0)) / spread
+        return Evidence(
+            name,
+            value if math.isfinite(value) else None,
+            centre,
+            round(sigma, 1) if math.isfinite(sigma) else None,
+            note,
+        )
+
+    if alarm.kind in ("limit", "sensor"):
+        channel = alarm.name.partition(":")[2]
+        column = inputs.index(channel)
+        if alarm.kind == "sensor":
+            return [of(column, _SENSOR_NOTES[frames.health[row, column]])]
+        low, high = bounds(settings.limits[channel], math.inf)
+        return [of(column, f"below {low:g}" if frames.readings[row, column] < low else f"above {high:g}")]
+
+    weights = blame[row]
+    if alarm.kind == "fault":
+        centres, spreads = np.array([usual.get(name, (math.nan, 1)) for name in inputs]).T
+        weights = np.nan_to_num(np.abs(frames.readings[row] - centres) / spreads) * (
+            frames.health[row] < STUCK
+        )
+    ranked = np.argsort(-weights, kind="stable")[:_MOST_CHANNELS].tolist()
+    least = weights.max() * (0.25 if alarm.kind == "fault" else 0.5)
+    return [
+        of(column)
+        for column in ranked
+        if weights[column] >= least and not math.isnan(frames.readings[row, column])
+    ]

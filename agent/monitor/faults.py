@@ -1,0 +1,150 @@
+"""Names faults: the model, taught by the labels on frames and by late work orders."""
+
+from collections import deque
+
+import msgspec
+import numpy as np
+
+from agent.errors import InputError
+from agent.monitor.alignment import Alignment
+from agent.monitor.frames import Floats
+from agent.monitor.history import History
+from agent.monitor.journal import Journal
+from agent.monitor.settings import MonitorSettings
+from agent.monitor.teacher import SavedTeacher, Teacher
+from ihomer_lite import LEARNERS, LateLabels, Learner, from_bytes
+
+_RETRY_FRAMES = 32
+
+
+class SavedFaults(msgspec.Struct):
+    model: bytes
+    teacher: SavedTeacher | None
+
+
+class FaultModel:
+    def __init__(
+        self,
+        settings: MonitorSettings,
+        features: list[str],
+        alignment: Alignment,
+        journal: Journal,
+        history: History | None,
+        label_delay: int | float,
+        saved: SavedFaults | None,
+    ) -> None:
+        self._settings, self._features, self._delay = settings, features, label_delay
+        self._alignment, self._journal, self._history = alignment, journal, history
+        self._lessons_finished = 0
+        self._start(self._fitted(from_bytes(saved.model) if saved else None), saved and saved.teacher)
+
+    @property
+    def revision(self) -> int:
+        return self._lessons_finished + self.model.rows_learnt
+
+    @property
+    def labels_without_signal(self) -> int:
+        return self._teacher.without_signal if self._teacher else 0
+
+    def adopt(self, model: Learner) -> None:
+        problems = [
+            f"{what} {side}: {', '.join(sorted(names))}"
+            for what, theirs, ours in (
+                ("channels", model.features, self._features),
+                ("labels", model.labels, self._settings.labels),
+            )
+            for side, names in (
+                ("only in the model", set(theirs) - set(ours)),
+                ("only on the asset", set(ours) - set(theirs)),
+            )
+            if names
+        ]
+        if problems:
+            raise InputError(f"the model does not match the asset; {'; '.join(problems)}")
+        revision = self.revision
+        self._start(self._fitted(model), None)
+        self._lessons_finished = revision + 1
+        if self._teacher:
+            self._teacher.inherit(self.model)
+
+    def catch_up(self) -> None:
+        """Plan lessons for whatever is new in the journal."""
+        if self._teacher:
+            self._teacher.behind = True
+            planned = self._teacher.plan(self.model)
+            if planned is not self.model:
+                self._lessons_finished += self.model.rows_learnt + 1
+                self._use(planned)
+
+    def room(self, frame: int) -> int | None:
+        """Do this frame's share of slow work. Returns how many frames may pass before the next, if any is left."""
+        teacher = self._teacher
+        if not teacher:
+            return None
+        if teacher.behind and (frame % _RETRY_FRAMES == 0 or self._fresh):
+            self.catch_up()
+        self._fresh = False
+        if teacher.busy:
+            teacher.teach(self.model)
+            return 1
+        return _RETRY_FRAMES - frame % _RETRY_FRAMES if teacher.behind else None
+
+    def predict(self, ts: Floats, features: Floats, scene: int, labels: Floats) -> tuple[Floats, np.ndarray]:
+        """Predict each row, then learn those whose labels are due."""
+        if self._teacher and not np.isnan(labels).all():
+            self._teacher.note(features, scene, labels)
+        return self._stream.step(
+            self._alignment.apply(self.model, scene, features), labels, self._released(ts)
+        )
+
+    def saved(self) -> SavedFaults:
+        return SavedFaults(self.model.to_bytes(), self._teacher.saved() if self._teacher else None)
+
+    def _released(self, ts: Floats) -> np.ndarray:
+        first, self._streamed = self._streamed, self._streamed + len(ts)
+        if isinstance(self._delay, int):
+            released = np.arange(first + 1 - self._delay, self._streamed + 1 - self._delay, dtype=np.int64)
+            return released if first >= self._delay else np.maximum(released, 0)
+        released = np.empty(len(ts), np.int64)
+        for row, now in enumerate(ts.tolist()):
+            self._waiting.append(now)
+            while self._waiting and self._waiting[0] + self._delay <= now:
+                self._waiting.popleft()
+            released[row] = first + row + 1 - len(self._waiting)
+        return released
+
+    def _start(self, model: Learner, saved: SavedTeacher | None) -> None:
+        self._use(model)
+        self._teacher = (
+            Teacher(model, self._journal, self._history, self._alignment, saved) if self._history else None
+        )
+        self._fresh = True
+
+    def _use(self, model: Learner) -> None:
+        self.model, self._stream, self._streamed = model, LateLabels(model), 0
+        self._waiting: deque[float] = deque()
+
+    def _fitted(self, model: Learner | None) -> Learner:
+        """`model` in the shape that the settings ask for, or a new one."""
+        wanted, labels = self._settings.learner, self._settings.labels
+        if model and model.name != wanted.name and model.rows_learnt:
+            raise InputError(
+                f"the model is a {model.name} that has learnt {model.rows_learnt} rows, and learner.name is "
+                f"{wanted.name}; to start afresh with another learner, give the asset a new name"
+            )
+        shape = {"memory_budget": wanted.memory_budget, "max_depth": wanted.max_depth}
+        try:
+            if not model or model.name != wanted.name:
+                model = LEARNERS[wanted.name](
+                    features=self._features, labels=labels, seed=wanted.seed, **shape
+                )
+            elif [list(model.features), list(model.labels), model.memory_budget, model.max_depth] != [
+                self._features,
+                labels,
+                *shape.values(),
+            ]:
+                model = model.reshaped(features=self._features, labels=labels, **shape)
+        except ValueError as error:
+            raise InputError(str(error)) from error
+        model.recall_bias = wanted.recall_bias
+        return model

@@ -1,0 +1,71 @@
+"""What the monitor needs from a store of past frames and of labels."""
+
+from typing import Protocol
+
+import msgspec
+import numpy as np
+
+from agent.monitor.frames import Floats
+from agent.monitor.labels import Label
+from agent.monitor.saving import Table
+
+
+class Rows(msgspec.Struct):
+    """Past frames. `judged` is 1 where a frozen baseline saw the frame, and `alarmed` where it was suspect."""
+
+    ts: np.ndarray
+    scenes: np.ndarray
+    judged: np.ndarray
+    alarmed: np.ndarray
+    features: Table
+
+    def __len__(self) -> int:
+        return len(self.ts)
+
+    def where(self, rows: np.ndarray) -> "Rows":
+        features = Table(self.features.names, self.features.rows[rows])
+        return Rows(self.ts[rows], self.scenes[rows], self.judged[rows], self.alarmed[rows], features)
+
+
+class Entry(msgspec.Struct, frozen=True):
+    """A label in the journal. A retracted one stays, so that a late resend does not bring it back."""
+
+    label: Label
+    retracted: bool = False
+
+
+class History(Protocol):
+    def append(
+        self, names: list[str], ts: Floats, features: Floats, scene: int, judged: bool, alarmed: np.ndarray
+    ) -> None:
+        """Remember frames of steady running, as space allows."""
+
+    def span(self) -> tuple[float, float] | None:
+        """The first and last time held."""
+
+    def select(self, names: list[str], start: float, end: float, most: int, *, alarmed: bool) -> Rows:
+        """At most `most` frames that were, or were not, suspect, spread evenly over what is held of the interval."""
+
+    def entries(self) -> list[Entry]:
+        """Every label, oldest first."""
+
+    def write(self, entry: Entry, episode: Rows | None) -> None:
+        """Add or replace a label with the rows to keep for it. Raises `OSError` if it cannot."""
+
+    def episode(self, label_id: str) -> Rows:
+        """The rows kept for a label that stands."""
+
+
+def evenly(count: int, most: int) -> np.ndarray:
+    """At most `most` indices, spread over `count`."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
+def joined(parts: list[Rows]) -> Rows:
+    """One after another; all have the same features."""
+    ts, scenes, judged, alarmed = (
+        np.concatenate([getattr(part, field) for part in parts])
+        for field in ("ts", "scenes", "judged", "alarmed")
+    )
+    features = Table(parts[0].features.names, np.vstack([part.features.rows for part in parts]))
+    return Rows(ts, scenes, judged, alarmed, features)

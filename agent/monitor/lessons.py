@@ -1,0 +1,76 @@
+"""Turns work orders into rows to learn: which of an episode's rows show the fault, and what counts as healthy."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from agent.monitor.baseline_fit import typical
+from agent.monitor.frames import Floats
+from agent.monitor.history import History, Rows, evenly
+from agent.monitor.labels import Label
+from agent.times import CALENDAR_END
+
+_HEALTHY_ROWS = 384
+_LEAST_HEALTHY_ROWS = 16
+_EPISODE_WEIGHT = 96  # rows that each episode is worth, whether it lasted a minute or a month
+_MARGIN_ROWS = 8  # of the thinned history, so that the margin is long where the history is
+
+Align = Callable[[Rows], Floats]
+
+
+def healthy_rows(
+    history: History, names: list[str], orders: list[tuple[float, float]], align: Align
+) -> Floats | None:
+    """Quiet, settled frames far from any alarm and from the `orders`' intervals; None while there are too few."""
+    quiet = history.select(names, 0, CALENDAR_END, 2 * _HEALTHY_ROWS, alarmed=False)
+    alarms = history.select(names[:0], 0, CALENDAR_END, 1024, alarmed=True).ts
+    if len(quiet) < _LEAST_HEALTHY_ROWS:
+        return None
+    spacing = np.sort(np.diff(quiet.ts))[len(quiet) // 2]
+    for caution in (1, 0):  # A young history may have nothing that is far from everything.
+        margin = caution * _MARGIN_ROWS * spacing
+        near = np.searchsorted(alarms, quiet.ts - margin) < np.searchsorted(alarms, quiet.ts + margin)
+        for start, end in orders:  # A fault begins before anyone notices it.
+            near |= (quiet.ts >= start - caution * (end - start) - margin) & (quiet.ts <= end + margin)
+        if (~near).sum() >= (4 if caution else 1) * _LEAST_HEALTHY_ROWS:
+            break
+    else:
+        return None
+    quiet = quiet.where(~near)
+    rows = align(quiet)
+    # No baseline vouches for frames from before it froze, so the odd ones among them are left unexplained.
+    centre, spread = typical(rows)
+    continuous = (np.diff(np.sort(rows, axis=0), axis=0) > 0).sum(axis=0) > 1
+    odd = ((np.abs(rows - centre) > 5 * spread) & continuous).any(axis=1) & (quiet.judged == 0)
+    rows = rows[~odd] if (~odd).sum() >= _LEAST_HEALTHY_ROWS else rows
+    return rows[evenly(len(rows), _HEALTHY_ROWS)]
+
+
+def telling_rows(label: Label, episode: Rows, healthy: Floats, align: Align) -> Floats:
+    """The episode's rows to learn, at an episode's weight.
+
+    A work order's times are rough and a run-up starts out healthy. Rows that look healthy would teach the model to
+    call health a fault, so a confirmed fault is learnt only from those that stand out; there may be none.
+    """
+    rows = align(episode)
+    if any(label.labels.values()):
+        unusual, alarmed = _stand_out(rows, healthy), episode.alarmed > 0
+        if unusual.sum() < alarmed.sum() / 5:  # a shift that only the baseline's averaging can see
+            unusual = alarmed
+        if unusual.sum() <= len(rows) / 50:  # no more than chance
+            return rows[:0]
+        rows = rows[unusual]
+    return rows[np.linspace(0, len(rows) - 1, _EPISODE_WEIGHT).round().astype(int)]
+
+
+def _stand_out(rows: Floats, healthy: Floats) -> np.ndarray:
+    """Which rows lie further from the healthy ones, by Mahalanobis distance, than those do themselves."""
+    centre, spread = typical(healthy)
+    own, other = (np.nan_to_num((block - centre) / spread) for block in (healthy, rows))
+    count, size = own.shape
+    covariance = own.T @ own / count
+    ridge = (0.01 + size / count) * np.diag(covariance) + 1e-3 + (np.diag(covariance) == 0)
+    precision = np.linalg.inv(covariance + np.diag(ridge))
+    usual, distance = (((block @ precision) * block).sum(axis=1) for block in (own, other))
+    result: np.ndarray = distance > 1.25 * np.sort(usual)[int(0.99 * count)]
+    return result

@@ -1,0 +1,293 @@
+"""One asset's monitor. The service, replay and the tests all drive this object."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+
+import msgspec
+import numpy as np
+
+from agent.errors import InputError
+from agent.monitor.alarms_kernel import HOLD, PAUSE
+from agent.monitor.alignment import Alignment
+from agent.monitor.baseline import Baseline, SavedBaseline
+from agent.monitor.events import AlarmStatus, AssetState, Condition, DriftEvent, Event
+from agent.monitor.evidence import explain
+from agent.monitor.faults import FaultModel, SavedFaults
+from agent.monitor.features import Features, SavedFeatures
+from agent.monitor.frames import Floats, Frames
+from agent.monitor.history import History
+from agent.monitor.journal import Journal
+from agent.monitor.labels import Label
+from agent.monitor.panel import Panel, SavedPanel
+from agent.monitor.saving import pack, unpack
+from agent.monitor.settings import MonitorSettings
+from agent.monitor.signals import Checked, SavedSignals, Signals
+from agent.monitor.signals_kernel import STEADY, STOPPED
+from agent.times import seconds
+from ihomer_lite import Learner
+
+_MOST_ROWS_AT_ONCE = 1024
+# Channels that one change moves cross their limits at different times.
+_FRAMES_PER_SHIFT = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What came of n frames."""
+
+    events: list[Event]
+    ts: Floats  # (n,) the asset's time
+    probabilities: Floats  # (n, labels), each made before its own label was learnt
+    decisions: np.ndarray  # (n, labels) bool, not debounced
+    abnormal: np.ndarray  # (n,) bool, debounced, from the baseline alone
+    running: np.ndarray  # (n,) bool
+
+
+class _SavedWatch(msgspec.Struct):
+    frames: int
+    last_shift: int
+    signals: SavedSignals
+    features: SavedFeatures
+    baseline: SavedBaseline
+
+
+class Monitor:
+    """Frames, labels and ticks in; events out. The result does not depend on how frames are batched.
+
+    `label_delay` holds back the labels that come with frames: an int is rows, a float seconds. `saved` has any of
+    `PARTS`, which restore independently and under changed settings. Refusals raise `InputError`.
+    """
+
+    PARTS = ("alarms", "signals", "learning")
+
+    def __init__(
+        self,
+        settings: MonitorSettings,
+        history: History | None = None,
+        *,
+        label_delay: int | float = 0,
+        saved: Mapping[str, bytes] = {},
+    ) -> None:
+        self.settings, self._history, self._label_delay = settings, history, label_delay
+        watch = unpack(saved["signals"], _SavedWatch) if "signals" in saved else None
+        self.frames, self._last_shift = (watch.frames, watch.last_shift) if watch else (0, -_FRAMES_PER_SHIFT)
+        self._signals = Signals(settings, watch and watch.signals)
+        self._features = Features(settings, watch and watch.features)
+        self._baseline = Baseline(settings, watch and watch.baseline)
+        self._panel = Panel(settings, unpack(saved["alarms"], SavedPanel) if "alarms" in saved else None)
+        self._journal = Journal(settings, self._features.names, history)
+        self._alignment = Alignment(
+            self._features, self._baseline, settings.regime and settings.regime.channel
+        )
+        self._faults = None
+        # With no labels configured, a saved model is carried along untouched for the day they return.
+        self._idle_model = saved.get("learning", pack(None))
+        if settings.labels:
+            learning: SavedFaults | None = unpack(self._idle_model, SavedFaults | None)  # type: ignore[arg-type]
+            self._faults = FaultModel(
+                settings, self._features.names, self._alignment, self._journal, history, label_delay, learning
+            )
+            self._idle_model = b""
+        self._silent_for = 0.0
+
+    @property
+    def model(self) -> Learner | None:
+        return self._faults.model if self._faults else None
+
+    @property
+    def counters(self) -> dict[str, int]:
+        return {
+            "clock_steps_back": int(self._signals.clock.steps_back),
+            "clock_leaps": int(self._signals.clock.leaps),
+            "labels_standing": len(self._journal.standing()),
+            "labels_without_signal": self._faults.labels_without_signal if self._faults else 0,
+        }
+
+    def process(self, frames: Frames) -> Outcome:
+        checked = self._signals.check(frames)
+        edges = [0, len(checked)]
+        if self.settings.regime:
+            edges[1:1] = (np.flatnonzero(np.diff(checked.regimes)) + 1).tolist()
+        parts = []
+        for start, end in pairwise(edges):
+            while start < end:
+                parts.append(self._step(checked[start : min(end, start + _MOST_ROWS_AT_ONCE)]))
+                start += len(parts[-1].ts)
+        return parts[0] if len(parts) == 1 else self._joined(parts)
+
+    def tick(self, silent_for: float) -> list[Event]:
+        """Call about once a second, with the monotonic time since the last frame."""
+        self._silent_for = silent_for
+        events: list[Event] = [*self._panel.expire(self._now, self.frames)] if self.frames else []
+        interval, no_data = self._signals.clock.interval, self._panel.alarms["no-data"]
+        patience = seconds(
+            self.settings.no_data_after or (900 if math.isnan(interval) else max(60, 5 * interval))
+        )
+        if silent_for >= patience and not no_data.raised:
+            events += self._panel.report(no_data, no_data.rise(self._now, []), self._now, self.frames)
+        return events
+
+    def label(self, label: Label) -> bool:
+        """Join a work order to the history and start learning it. False for a resend."""
+        return self._journal.add(label) and self._labels_changed(label)
+
+    def amend(self, label: Label) -> bool:
+        return self._journal.amend(label) and self._labels_changed(label)
+
+    def retract(self, label_id: str) -> bool:
+        return self._journal.retract(label_id) and self._labels_changed(None)
+
+    def acknowledge(self, alarm: str | None) -> list[Event]:
+        """One alarm, or with None all of them."""
+        chosen = self._panel.alarms.values() if alarm is None else [self._panel.named(alarm)]
+        return [
+            event
+            for one in chosen
+            for event in self._panel.report(one, one.acknowledge(), self._now, self.frames)
+        ]
+
+    def shelve(self, alarm: str, seconds: float) -> list[Event]:
+        """Silence an alarm for `seconds` of the asset's time; 0 ends the shelf."""
+        one = self._panel.named(alarm)
+        change = one.shelve(self._now if self.frames else None, seconds) if seconds else one.unshelve()
+        return [*self._panel.report(one, change, self._now, self.frames)]
+
+    def rebaseline(self) -> list[Event]:
+        """Learn what is normal afresh. What was learnt about faults is kept."""
+        self._baseline.restart()
+        self._signals.forget_habits()
+        alarms = [*self.settings.labels, "abnormal"]
+        return [event for name in alarms for event in self._panel.reset(name, self._now, self.frames)]
+
+    def adopt(self, model: Learner) -> None:
+        """Name faults with `model`, against this asset's own baseline and with its own labels learnt on top."""
+        if not self._faults:
+            raise InputError(f"the asset has no labels, and the model has {', '.join(model.labels)}")
+        self._faults.adopt(model)
+
+    def state(self) -> AssetState:
+        active = [name for name, alarm in self._panel.alarms.items() if alarm.active]
+        progress = self._baseline.progress(max(int(self._signals.gate.regime), 0))
+        conditions: list[tuple[Condition, bool]] = [
+            ("no-data", not self.frames or self._panel.alarms["no-data"].raised),
+            ("stopped", not self._signals.gate.running),
+            ("alarm", bool(active)),
+            ("learning", progress < 1),
+            ("normal", True),
+        ]
+        return AssetState(
+            condition=next(condition for condition, holds in conditions if holds),
+            frames=self.frames,
+            ts=self._signals.clock.now if self.frames else None,
+            progress=math.floor(progress * 1000) / 1000,
+            probabilities=dict(zip(self.settings.labels, self._panel.probabilities.tolist(), strict=True)),
+            alarms=active,
+        )
+
+    def alarm(self, name: str) -> AlarmStatus:
+        return self._panel.status(self._panel.named(name))
+
+    def save(self, part: str) -> bytes:
+        if part == "alarms":
+            return pack(self._panel.saved())
+        if part == "signals":
+            stages = self._signals.saved(), self._features.saved(), self._baseline.saved()
+            return pack(_SavedWatch(self.frames, self._last_shift, *stages))
+        return pack(self._faults.saved()) if self._faults else self._idle_model
+
+    def revision(self, part: str) -> int:
+        """A number that rises when `part` has changed."""
+        if part == "alarms":
+            return self._panel.revision
+        if part == "signals":
+            return self.frames + self._baseline.revision
+        return self._faults.revision if self._faults else 0
+
+    def reconfigured(self, settings: MonitorSettings) -> "Monitor":
+        """A monitor with other settings that keeps what this one has learnt. This one stays usable."""
+        saved = {part: self.save(part) for part in self.PARTS}
+        return Monitor(settings, self._history, label_delay=self._label_delay, saved=saved)
+
+    @property
+    def _now(self) -> float:
+        return (self._signals.clock.now if self.frames else 0) + self._silent_for
+
+    def _labels_changed(self, label: Label | None) -> bool:
+        if label and any(label.labels.values()):
+            self._baseline.exclude(*self._journal.reach(label))
+        if self._faults:
+            self._faults.catch_up()
+        return True
+
+    def _step(self, frames: Checked) -> Outcome:
+        """Take as many of one regime's frames as can pass before the baseline, the model or a shelf must change."""
+        regime, first, panel = int(frames.regimes[0]), self.frames, self._panel
+        scene = self._baseline.scene(regime)
+        room = self._faults and self._faults.room(first)
+        frames = frames[0 : room or len(frames)]
+        frames = frames[0 : min(self._baseline.room(regime, frames), panel.room(frames.ts))]
+        self._silent_for = 0.0
+        no_data, ts = panel.alarms["no-data"], float(frames.ts[0])
+        events: list[Event] = [*panel.report(no_data, no_data.clear(ts), ts, first)] if no_data.raised else []
+
+        verdicts, abnormal = panel.new_verdicts(frames), panel.abnormal_column
+        judgement = self._baseline.judge(regime, frames, verdicts[:, abnormal])
+        features = self._features.compute(frames)
+        probabilities, decisions = np.empty((len(frames), 0)), np.empty((len(frames), 0), bool)
+        if self._faults:
+            probabilities, decisions = self._faults.predict(frames.ts, features, scene, frames.labels)
+            panel.judge_faults(probabilities, decisions, verdicts)
+            if not self._alignment.ready(self._faults.model, scene):
+                verdicts[:, :abnormal] = PAUSE
+        why = partial(explain, self.settings, self._baseline.references.get(scene), frames, judgement.blame)
+        changes, raised = panel.advance(frames, first, verdicts, probabilities, why)
+        events += changes
+        if drifts := self._drifts(frames, judgement.shifts):
+            events = sorted(events + drifts, key=lambda event: event.frame)
+
+        if self._history:
+            suspect = raised[:, : abnormal + 1].any(axis=1) | (verdicts[:, abnormal] >= HOLD)
+            suspect |= (frames.labels == 1).any(axis=1)
+            steady = frames.phases == STEADY
+            self._history.append(
+                self._features.names,
+                frames.ts[steady],
+                features[steady],
+                scene,
+                judgement.judged,
+                suspect[steady],
+            )
+        self._baseline.learn(regime, frames)
+        self.frames += len(frames)
+        return Outcome(
+            events, frames.ts, probabilities, decisions, raised[:, abnormal], frames.phases != STOPPED
+        )
+
+    def _drifts(self, frames: Checked, shifts: list[tuple[int, list[str]]]) -> list[Event]:
+        found = (
+            [(d.row, d.kind, list(d.labels), d.action) for d in self._faults.model.take_drifts()]
+            if self._faults
+            else []
+        )
+        for row, channels in shifts:
+            if self.frames + row - self._last_shift >= _FRAMES_PER_SHIFT:
+                found.append(
+                    (row, "input", channels, "kept the baseline; rebaseline if this is the new normal")
+                )
+            self._last_shift = self.frames + row
+        return [
+            DriftEvent(
+                kind=kind, ts=float(frames.ts[row]), frame=self.frames + row, moved=moved, action=action
+            )
+            for row, kind, moved, action in found
+        ]
+
+    def _joined(self, parts: list[Outcome]) -> Outcome:
+        if not parts:
+            none = np.empty((0, len(self.settings.labels)))
+            return Outcome([], np.empty(0), none, none > 0, np.empty(0, bool), np.empty(0, bool))
+        arrays = [np.concatenate([getattr(part, field) for part in parts]) for field in Outcome.__slots__[1:]]
+        return Outcome([event for part in parts for event in part.events], *arrays)

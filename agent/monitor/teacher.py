@@ -1,0 +1,179 @@
+"""Keeps the fault model in step with the label journal, a slice of rows per frame."""
+
+import msgspec
+import numpy as np
+
+from agent.monitor.alignment import ALIGNED, Alignment
+from agent.monitor.frames import Floats
+from agent.monitor.history import History, Rows
+from agent.monitor.journal import Journal
+from agent.monitor.labels import Label
+from agent.monitor.lessons import healthy_rows, telling_rows
+from agent.monitor.saving import Table
+from ihomer_lite import Learner
+
+ROWS_PER_FRAME = 64
+_MOST_EPISODES = 24  # relearnt per fault, newest first
+_EXAMPLES = 64  # kept per fault, and for no fault
+
+
+class Examples(msgspec.Struct):
+    """Labelled rows. The last column of `features` is the scene."""
+
+    features: Table
+    labels: Table
+
+
+class SavedTeacher(msgspec.Struct):
+    taught: dict[str, Label]  # how far the journal has been applied
+    lesson: Examples
+    examples: dict[str, Examples]
+
+
+class Teacher:
+    def __init__(
+        self,
+        model: Learner,
+        journal: Journal,
+        history: History,
+        alignment: Alignment,
+        saved: SavedTeacher | None,
+    ) -> None:
+        self._journal, self._history, self._alignment = journal, history, alignment
+        self._features, self._faults = list(model.features), list(model.labels)
+        self._taught = dict(saved.taught) if saved else {}
+        self._lesson = (
+            self._unpacked(saved.lesson)
+            if saved
+            else np.empty((0, len(self._features) + 1 + len(self._faults)))
+        )
+        # Rows that came with frames or in a pushed model, by fault ("" for none). A fault that has to be
+        # relearnt keeps these, since no work order taught them.
+        self._examples = {fault: self._lesson[:0] for fault in ["", *self._faults]}
+        for fault, examples in saved.examples.items() if saved else ():
+            if fault in self._examples:
+                self._examples[fault] = self._unpacked(examples)
+        self._noted: list[tuple[Floats, int, Floats]] = []
+        self._noted_rows = 0
+        self.behind = True  # whether the journal may hold something that is not yet planned
+        self.without_signal = 0
+
+    @property
+    def busy(self) -> bool:
+        return len(self._lesson) > 0
+
+    def note(self, features: Floats, scene: int, labels: Floats) -> None:
+        """Remember rows that carried their own labels."""
+        self._noted.append((features, scene, labels))
+        self._noted_rows += len(features)
+        if self._noted_rows >= 128:
+            self._file_noted()
+
+    def inherit(self, model: Learner) -> None:
+        features, labels = model.exemplars()
+        self.note(features, ALIGNED, labels)
+
+    def plan(self, model: Learner) -> Learner:
+        """Turn what is new in the journal into a lesson. Returns the model, less any fault to be relearnt."""
+        entries, standing = self._journal.entries, self._journal.standing()
+        withdrawn = [
+            label
+            for label in self._taught.values()
+            if label.id in entries and (entries[label.id].retracted or entries[label.id].label != label)
+        ]
+        stale = [fault for fault in self._faults if any(fault in label.labels for label in withdrawn)]
+        new = [label for label in standing if self._taught.get(label.id) != label]
+        if not new and not withdrawn:
+            self.behind = False
+            return model
+
+        def align(rows: Rows) -> Floats:
+            return self._alignment.apply_each(model, rows.scenes, rows.features.under(self._features))
+
+        orders = [self._journal.reach(label) for label in standing if any(label.labels.values())]
+        healthy = healthy_rows(self._history, self._features, orders, align)
+        if healthy is None and not stale:
+            return model  # Faults alone would teach that everything is one; wait for healthy running.
+        for label in withdrawn:
+            del self._taught[label.id]
+        blocks = [self._lesson]
+        if stale:
+            model = _forgetting(model, stale)
+            self._targets(self._lesson)[:, [self._faults.index(fault) for fault in stale]] = np.nan
+            self._file_noted()
+            blocks += self._examples.values()
+        if healthy is not None:
+            due = {label.id: label for label in new}
+            for fault in stale:
+                due |= {
+                    label.id: label for label in [x for x in standing if fault in x.labels][-_MOST_EPISODES:]
+                }
+            for label in due.values():
+                rows = telling_rows(label, self._history.episode(label.id), healthy, align)
+                self.without_signal += label in new and not len(rows)
+                blocks.append(
+                    self._block(rows, ALIGNED, [label.labels.get(fault, np.nan) for fault in self._faults])
+                )
+                self._taught[label.id] = label
+            blocks += [self._block(healthy, ALIGNED, [0] * len(self._faults))] * (1 + len(due) // 4)
+            self.behind = False
+        else:
+            self._taught = {
+                key: label for key, label in self._taught.items() if not label.labels.keys() & stale
+            }
+        lesson = np.vstack(blocks)
+        # A fixed stride of the golden ratio mixes the blocks evenly, with no random state to save.
+        self._lesson = lesson[np.argsort(np.arange(len(lesson)) * 0.6180339887 % 1, kind="stable")]
+        return model
+
+    def teach(self, model: Learner) -> None:
+        rows, self._lesson = self._lesson[:ROWS_PER_FRAME], self._lesson[ROWS_PER_FRAME:]
+        width = len(self._features)
+        features = self._alignment.apply_each(model, rows[:, width], rows[:, :width])
+        model.learn(features, self._targets(rows), watch_drift=False)
+        if not self.busy:
+            self._lesson = self._lesson.copy()  # an empty view would keep the whole lesson alive
+
+    def saved(self) -> SavedTeacher:
+        self._file_noted()
+        examples = {fault: self._packed(rows) for fault, rows in self._examples.items()}
+        return SavedTeacher(self._taught, self._packed(self._lesson), examples)
+
+    def _file_noted(self) -> None:
+        if not self._noted:
+            return
+        features, scenes, labels = zip(*self._noted, strict=True)
+        scene_column = np.repeat(scenes, [len(part) for part in features])
+        rows = np.column_stack([np.concatenate(features), scene_column, np.concatenate(labels)])
+        self._noted, self._noted_rows = [], 0
+        present, absent = self._targets(rows) == 1, self._targets(rows) == 0
+        for fault, chosen in zip(
+            self._examples, [absent.any(axis=1) & ~present.any(axis=1), *present.T], strict=True
+        ):
+            if chosen.any():
+                most = _EXAMPLES if fault else 4 * _EXAMPLES
+                self._examples[fault] = np.vstack([self._examples[fault], rows[chosen][-most:]])[-most:]
+
+    def _block(self, features: Floats, scene: int, targets: list[float]) -> Floats:
+        """The working form of labelled rows: features, the scene, then the targets."""
+        return np.hstack([features, np.tile([scene, *targets], (len(features), 1))])
+
+    def _targets(self, rows: Floats) -> Floats:
+        return rows[:, len(self._features) + 1 :]
+
+    def _packed(self, rows: Floats) -> Examples:
+        names = [*self._features, ""]
+        return Examples(Table(names, rows[:, : len(names)]), Table(self._faults, self._targets(rows)))
+
+    def _unpacked(self, examples: Examples) -> Floats:
+        return np.hstack(
+            [examples.features.under([*self._features, ""]), examples.labels.under(self._faults)]
+        )
+
+
+def _forgetting(model: Learner, faults: list[str]) -> Learner:
+    """The model with all that it knew about `faults` gone: each is swapped for a stranger, and named back."""
+    strangers = [f"\0{name}" if name in faults else name for name in model.labels]
+    return model.reshaped(features=model.features, labels=strangers).reshaped(
+        features=model.features, labels=model.labels
+    )
