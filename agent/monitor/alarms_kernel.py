@@ -1,5 +1,7 @@
 """Per-frame loops that turn readings into alarms: the baseline's tests, verdicts and their debouncing."""
 
+from typing import Any
+
 import cython
 from cython.cimports.libc.math import fabs, isnan, sqrt
 
@@ -23,7 +25,7 @@ _slow = cython.declare(cython.double, SLOW)
 class Detector:
     """Scores frames against a fitted `baseline.Fit`; each test's score is 1 at its limit.
 
-    A "signal" is a standardised channel, or (the second half) what the other channels leave unexplained of it.
+    A "signal" is a standardised channel, or (the second half) what the others leave unexplained of it.
     `state` is (ROWS, 2 x channels) and starts as zeros.
     """
 
@@ -52,7 +54,7 @@ class Detector:
 
     size: cython.Py_ssize_t
 
-    def __init__(self, fit, state):
+    def __init__(self, fit: Any, state: Any) -> None:
         self.mean, self.scale, self.lag, self.surprise_scale, self.surprise_cap, self.spread_limit = (
             fit.channels
         )
@@ -72,8 +74,8 @@ class Detector:
         verdicts: cython.uchar[:],
         blame: cython.double[:, ::1],
         levels: cython.double[:, ::1],
-    ):
-        """Raise `verdicts` (n) where due. Per channel, `blame` gets its worst score and `levels` its slow one."""
+    ) -> None:
+        """Raise `verdicts` (n) where due. `blame` gets each channel's worst score, `levels` its slow one."""
         row: cython.Py_ssize_t
         channel: cython.Py_ssize_t
         steady: cython.uchar = STEADY
@@ -130,7 +132,7 @@ class Detector:
 
     @cython.cfunc
     def _joint_score(self, blame: cython.double[:, ::1], row: cython.Py_ssize_t) -> cython.double:
-        """The Mahalanobis distance of the smoothed surprises. Blame starts as a share of it, or the spread."""
+        """The Mahalanobis distance of the smoothed surprises. Blame is a share of it, or the spread."""
         channel: cython.Py_ssize_t
         _multiply(self.surprise, self.precision, self.pull, 0)
         squared: cython.double = 0
@@ -222,7 +224,7 @@ def find_shifts(
     frames: cython.double[::1],
     seconds: cython.double[::1],
     reported: cython.double[::1],
-) -> list:
+) -> list[Any]:
     """The rows at which a level has lain beyond its limit for long enough, once until it is back."""
     row: cython.Py_ssize_t
     channel: cython.Py_ssize_t
@@ -251,7 +253,7 @@ def judge_faults(
     deadband: cython.double,
     weakest: cython.double[::1],
     verdicts: cython.uchar[:, :],
-):
+) -> None:
     """A threshold that is not NaN replaces the model's decision.
 
     The model's own threshold moves, so the deadband hangs from `weakest`, the least probability that was
@@ -274,7 +276,9 @@ def judge_faults(
                 weakest[label] = 0
 
 
-def judge_limits(values: cython.double[:, :], bounds: cython.double[:, ::1], verdicts: cython.uchar[:, :]):
+def judge_limits(
+    values: cython.double[:, :], bounds: cython.double[:, ::1], verdicts: cython.uchar[:, :]
+) -> None:
     """`bounds` has a row per limit: low, low with its deadband, high with its deadband, high."""
     row: cython.Py_ssize_t
     limit: cython.Py_ssize_t
@@ -298,7 +302,7 @@ def debounce(
     raised: cython.double[::1],
     streak: cython.double[::1],
     active: cython.uchar[:, ::1],
-) -> list:
+) -> list[Any]:
     """Fill `active`, and return (row, alarm) for each change. An alarm pauses below its `least_phase`."""
     row: cython.Py_ssize_t
     alarm: cython.Py_ssize_t

@@ -1,7 +1,7 @@
 """Maps features from the asset's own baseline onto the one that the fault model was taught against.
 
-The first baseline that freezes becomes the model's reference, so until there is a second one (another regime, a
-repair, a sister machine) the map changes nothing.
+The first baseline that freezes becomes the model's reference, so until there is a second one (another
+regime, a repair, a sister machine) the map changes nothing.
 """
 
 import numpy as np

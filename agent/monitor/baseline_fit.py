@@ -33,7 +33,7 @@ class Fit(msgspec.Struct):
 
 
 def fit_baseline(names: list[str], rows: Floats, follows: np.ndarray, duration: float) -> Fit:
-    """`rows` is (n, d) with NaN for missing; `follows` marks the rows that came right after the row before."""
+    """`rows` is (n, d) with NaN for missing; `follows` marks rows that came right after the last."""
     rows = _without_one_offs(rows)
     mean = np.nanmean(rows, axis=0)
     scale = _scale(rows, mean)

@@ -21,7 +21,7 @@ class Evidence(Struct, frozen=True):
 
 
 class AlarmStatus(Struct, frozen=True, kw_only=True):
-    """Where an alarm stands. `alarm` is a label, `abnormal`, `no-data`, `limit:CHANNEL` or `sensor:CHANNEL`."""
+    """`alarm` is a label, `abnormal`, `no-data`, `limit:CHANNEL` or `sensor:CHANNEL`."""
 
     alarm: str
     kind: AlarmKind

@@ -1,6 +1,7 @@
 """Names faults: the model, taught by the labels on frames and by late work orders."""
 
 from collections import deque
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -35,12 +36,15 @@ class FaultModel:
     ) -> None:
         self._settings, self._features, self._delay = settings, features, label_delay
         self._alignment, self._journal, self._history = alignment, journal, history
-        self._lessons_finished = 0
-        self._start(self._fitted(from_bytes(saved.model) if saved else None), saved and saved.teacher)
+        self._earlier_revisions = 0  # of the models that this one replaced
+        self._fresh, self._streamed = True, 0
+        self._start(
+            self._fitted(from_bytes(saved.model) if saved else None), saved.teacher if saved else None
+        )
 
     @property
     def revision(self) -> int:
-        return self._lessons_finished + self.model.rows_learnt
+        return self._earlier_revisions + self.model.rows_learnt
 
     @property
     def labels_without_signal(self) -> int:
@@ -63,7 +67,7 @@ class FaultModel:
             raise InputError(f"the model does not match the asset; {'; '.join(problems)}")
         revision = self.revision
         self._start(self._fitted(model), None)
-        self._lessons_finished = revision + 1
+        self._earlier_revisions = revision + 1
         if self._teacher:
             self._teacher.inherit(self.model)
 
@@ -73,11 +77,11 @@ class FaultModel:
             self._teacher.behind = True
             planned = self._teacher.plan(self.model)
             if planned is not self.model:
-                self._lessons_finished += self.model.rows_learnt + 1
+                self._earlier_revisions += self.model.rows_learnt + 1
                 self._use(planned)
 
     def room(self, frame: int) -> int | None:
-        """Do this frame's share of slow work. Returns how many frames may pass before the next, if any is left."""
+        """Do this frame's share of slow work. Returns the frames until the next share, if any."""
         teacher = self._teacher
         if not teacher:
             return None
@@ -132,7 +136,7 @@ class FaultModel:
                 f"the model is a {model.name} that has learnt {model.rows_learnt} rows, and learner.name is "
                 f"{wanted.name}; to start afresh with another learner, give the asset a new name"
             )
-        shape = {"memory_budget": wanted.memory_budget, "max_depth": wanted.max_depth}
+        shape: dict[str, Any] = {"memory_budget": wanted.memory_budget, "max_depth": wanted.max_depth}
         try:
             if not model or model.name != wanted.name:
                 model = LEARNERS[wanted.name](

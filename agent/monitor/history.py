@@ -11,7 +11,7 @@ from agent.monitor.saving import Table
 
 
 class Rows(msgspec.Struct):
-    """Past frames. `judged` is 1 where a frozen baseline saw the frame, and `alarmed` where it was suspect."""
+    """Past frames. `judged` is 1 where a frozen baseline saw one, `alarmed` where it was suspect."""
 
     ts: np.ndarray
     scenes: np.ndarray
@@ -44,7 +44,7 @@ class History(Protocol):
         """The first and last time held."""
 
     def select(self, names: list[str], start: float, end: float, most: int, *, alarmed: bool) -> Rows:
-        """At most `most` frames that were, or were not, suspect, spread evenly over what is held of the interval."""
+        """At most `most` frames that were, or were not, suspect, spread evenly over the interval."""
 
     def entries(self) -> list[Entry]:
         """Every label, oldest first."""

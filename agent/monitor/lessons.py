@@ -1,4 +1,4 @@
-"""Turns work orders into rows to learn: which of an episode's rows show the fault, and what counts as healthy."""
+"""Turns work orders into rows to learn: those that show the fault, and those that count as healthy."""
 
 from collections.abc import Callable
 
@@ -21,7 +21,7 @@ Align = Callable[[Rows], Floats]
 def healthy_rows(
     history: History, names: list[str], orders: list[tuple[float, float]], align: Align
 ) -> Floats | None:
-    """Quiet, settled frames far from any alarm and from the `orders`' intervals; None while there are too few."""
+    """Quiet, settled frames far from any alarm or order; None while there are too few."""
     quiet = history.select(names, 0, CALENDAR_END, 2 * _HEALTHY_ROWS, alarmed=False)
     alarms = history.select(names[:0], 0, CALENDAR_END, 1024, alarmed=True).ts
     if len(quiet) < _LEAST_HEALTHY_ROWS:
@@ -43,14 +43,14 @@ def healthy_rows(
     continuous = (np.diff(np.sort(rows, axis=0), axis=0) > 0).sum(axis=0) > 1
     odd = ((np.abs(rows - centre) > 5 * spread) & continuous).any(axis=1) & (quiet.judged == 0)
     rows = rows[~odd] if (~odd).sum() >= _LEAST_HEALTHY_ROWS else rows
-    return rows[evenly(len(rows), _HEALTHY_ROWS)]
+    return rows.take(evenly(len(rows), _HEALTHY_ROWS), axis=0)
 
 
 def telling_rows(label: Label, episode: Rows, healthy: Floats, align: Align) -> Floats:
     """The episode's rows to learn, at an episode's weight.
 
-    A work order's times are rough and a run-up starts out healthy. Rows that look healthy would teach the model to
-    call health a fault, so a confirmed fault is learnt only from those that stand out; there may be none.
+    A work order's times are rough and a run-up starts out healthy. Rows that look healthy would teach the
+    model to call health a fault, so a fault is learnt only from those that stand out; there may be none.
     """
     rows = align(episode)
     if any(label.labels.values()):
@@ -60,7 +60,7 @@ def telling_rows(label: Label, episode: Rows, healthy: Floats, align: Align) -> 
         if unusual.sum() <= len(rows) / 50:  # no more than chance
             return rows[:0]
         rows = rows[unusual]
-    return rows[np.linspace(0, len(rows) - 1, _EPISODE_WEIGHT).round().astype(int)]
+    return rows.take(np.linspace(0, len(rows) - 1, _EPISODE_WEIGHT).round().astype(int), axis=0)
 
 
 def _stand_out(rows: Floats, healthy: Floats) -> np.ndarray:

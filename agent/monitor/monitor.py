@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -57,8 +58,8 @@ class _SavedWatch(msgspec.Struct):
 class Monitor:
     """Frames, labels and ticks in; events out. The result does not depend on how frames are batched.
 
-    `label_delay` holds back the labels that come with frames: an int is rows, a float seconds. `saved` has any of
-    `PARTS`, which restore independently and under changed settings. Refusals raise `InputError`.
+    `label_delay` holds back the labels that come with frames: an int is rows, a float seconds. `saved`
+    has any of `PARTS`, which restore independently and under changed settings. Refusals raise `InputError`.
     """
 
     PARTS = ("alarms", "signals", "learning")
@@ -74,13 +75,13 @@ class Monitor:
         self.settings, self._history, self._label_delay = settings, history, label_delay
         watch = unpack(saved["signals"], _SavedWatch) if "signals" in saved else None
         self.frames, self._last_shift = (watch.frames, watch.last_shift) if watch else (0, -_FRAMES_PER_SHIFT)
-        self._signals = Signals(settings, watch and watch.signals)
-        self._features = Features(settings, watch and watch.features)
-        self._baseline = Baseline(settings, watch and watch.baseline)
+        self._signals = Signals(settings, watch.signals if watch else None)
+        self._features = Features(settings, watch.features if watch else None)
+        self._baseline = Baseline(settings, watch.baseline if watch else None)
         self._panel = Panel(settings, unpack(saved["alarms"], SavedPanel) if "alarms" in saved else None)
         self._journal = Journal(settings, self._features.names, history)
         self._alignment = Alignment(
-            self._features, self._baseline, settings.regime and settings.regime.channel
+            self._features, self._baseline, settings.regime.channel if settings.regime else None
         )
         self._faults = None
         # With no labels configured, a saved model is carried along untouched for the day they return.
@@ -163,7 +164,7 @@ class Monitor:
         return [event for name in alarms for event in self._panel.reset(name, self._now, self.frames)]
 
     def adopt(self, model: Learner) -> None:
-        """Name faults with `model`, against this asset's own baseline and with its own labels learnt on top."""
+        """Name faults with `model`, against this asset's own baseline, its own labels learnt on top."""
         if not self._faults:
             raise InputError(f"the asset has no labels, and the model has {', '.join(model.labels)}")
         self._faults.adopt(model)
@@ -223,7 +224,7 @@ class Monitor:
         return True
 
     def _step(self, frames: Checked) -> Outcome:
-        """Take as many of one regime's frames as can pass before the baseline, the model or a shelf must change."""
+        """Take one regime's frames up to where the baseline, the model or a shelf must change."""
         regime, first, panel = int(frames.regimes[0]), self.frames, self._panel
         scene = self._baseline.scene(regime)
         room = self._faults and self._faults.room(first)
@@ -267,7 +268,7 @@ class Monitor:
         )
 
     def _drifts(self, frames: Checked, shifts: list[tuple[int, list[str]]]) -> list[Event]:
-        found = (
+        found: list[tuple[int, Any, list[str], str]] = (
             [(d.row, d.kind, list(d.labels), d.action) for d in self._faults.model.take_drifts()]
             if self._faults
             else []

@@ -41,7 +41,7 @@ class Panel:
             "no-data": "no-data",
         }
         kept = {alarm.name: alarm for alarm in saved.alarms}
-        self.alarms = {name: kept.pop(name, None) or Alarm(name, kind) for name, kind in kinds.items()}
+        self.alarms = {name: kept.pop(name, Alarm(name, kind)) for name, kind in kinds.items()}
         # Raised under settings that have gone; whoever heard them rise must hear them clear.
         self._orphans = [alarm for alarm in kept.values() if alarm.active]
         self._shelved = [alarm for alarm in self.alarms.values() if alarm.shelved_for]
@@ -164,7 +164,7 @@ class Panel:
 
 
 def _with_deadband(limit: Range, deadband: float) -> tuple[float, float, float, float]:
-    """The band is a share of the allowed range, or for a one-sided limit a fifth of that share of its value."""
+    """The band is a share of the allowed range, or a fifth of that share of a one-sided limit."""
     low, high = bounds(limit, np.inf)
     if limit.low is not None and limit.high is not None:
         band = min(deadband, 0.4) * (high - low)

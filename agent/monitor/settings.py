@@ -62,7 +62,7 @@ class Range(Section, frozen=True):
 
 
 class SensorSettings(Section, frozen=True):
-    """When a sensor is not to be believed. The counts are frames, and grow for a sensor that often repeats or skips."""
+    """When a sensor is not to be believed. Counts are frames, and grow if it often repeats or skips."""
 
     ranges: dict[str, Range] = {}
     stuck_after: Count = 60
@@ -107,7 +107,7 @@ class Waveform(Section, frozen=True):
 
 
 class MonitorSettings(Section, frozen=True):
-    """One asset. A channel listed in `categories` carries text; `windows` gives a channel's length in frames."""
+    """One asset. A channel listed in `categories` carries text; `windows` are in frames."""
 
     channels: list[Name] = []
     labels: Annotated[list[Name], Meta(max_length=256)] = []

@@ -76,8 +76,10 @@ class Signals:
         low, high = np.array(
             [bounds(sensors.ranges.get(name), _LARGEST_READING) for name in inputs], float
         ).T.copy()
-        youth = settings.baseline.frames, seconds(settings.baseline.duration)
-        self._screen = Screen(self._sensors, low, high, sensors.stuck_after, sensors.silent_after, *youth)
+        youth = float(settings.baseline.frames), seconds(settings.baseline.duration)
+        self._screen = Screen(
+            self._sensors, low, high, float(sensors.stuck_after), float(sensors.silent_after), *youth
+        )
 
     def check(self, frames: Frames) -> Checked:
         count = len(frames)

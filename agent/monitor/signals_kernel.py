@@ -1,6 +1,7 @@
 """Per-frame loops that prepare readings: the asset's clock, the run gate, sensor checks and windows."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import cython
 from cython.cimports.libc.math import NAN, fabs, isnan, sqrt
@@ -29,7 +30,9 @@ class Clock:
     uptime_offset: cython.double = 0
     uptime_proven: cython.double = 0  # how long the uptime has kept pace with arrivals
 
-    def advance(self, ts: cython.double[::1], arrival: cython.double[::1], elapsed: cython.double[::1]):
+    def advance(
+        self, ts: cython.double[::1], arrival: cython.double[::1], elapsed: cython.double[::1]
+    ) -> None:
         """Rewrite `ts` as the asset's time. `elapsed` gets the time that each frame stands for."""
         row: cython.Py_ssize_t
         for row in range(ts.shape[0]):
@@ -94,8 +97,8 @@ class Gate:
         shift_settle: cython.double,
         phases: cython.uchar[::1],
         regimes: cython.uchar[::1],
-    ):
-        """Fill `phases` and `regimes`. A column of -1 is not configured; a missing reading changes nothing."""
+    ) -> None:
+        """Fill `phases` and `regimes`. A column of -1 is unused; a missing reading changes nothing."""
         row: cython.Py_ssize_t
         for row in range(readings.shape[0]):
             self.starting_for -= elapsed[row]
@@ -142,7 +145,16 @@ class Screen:
     young_frames: cython.double
     young_seconds: cython.double
 
-    def __init__(self, state, low, high, stuck_after, silent_after, young_frames, young_seconds):
+    def __init__(
+        self,
+        state: Any,
+        low: Any,
+        high: Any,
+        stuck_after: float,
+        silent_after: float,
+        young_frames: float,
+        young_seconds: float,
+    ) -> None:
         self.last, self.repeats, self.usual_repeats, self.gap, self.usual_gap = state[:5]
         self.changes, self.frames, self.age = state[5:]
         self.low, self.high, self.stuck_after, self.silent_after = low, high, stuck_after, silent_after
@@ -154,7 +166,7 @@ class Screen:
         elapsed: cython.double[::1],
         phases: cython.uchar[::1],
         health: cython.uchar[:, ::1],
-    ):
+    ) -> None:
         """Fill `health`, which starts as SOUND, and blank the readings that cannot be true."""
         row: cython.Py_ssize_t
         channel: cython.Py_ssize_t
@@ -205,8 +217,8 @@ class Screen:
         return DOUBTED if self.repeats[channel] > 2 * self.usual_repeats[channel] + 1 else SOUND
 
 
-def roll_window(values: cython.double[::1], length: cython.Py_ssize_t, out: cython.double[:, :]):
-    """Mean, spread and slope per frame of the `length` values that end at each of the last len(out) values."""
+def roll_window(values: cython.double[::1], length: cython.Py_ssize_t, out: cython.double[:, :]) -> None:
+    """Mean, spread and slope per frame of the `length` values from each row on."""
     row: cython.Py_ssize_t
     step: cython.Py_ssize_t
     for row in range(out.shape[0]):
@@ -236,7 +248,7 @@ def roll_window(values: cython.double[::1], length: cython.Py_ssize_t, out: cyth
         )
 
 
-def hold_last(values: cython.double[:, :], health: cython.uchar[:, :], last: cython.double[::1]):
+def hold_last(values: cython.double[:, :], health: cython.uchar[:, :], last: cython.double[::1]) -> None:
     """Fill each gap in `values` with the column's last value, until its sensor is at fault."""
     row: cython.Py_ssize_t
     column: cython.Py_ssize_t

@@ -49,7 +49,7 @@ class Teacher:
         )
         # Rows that came with frames or in a pushed model, by fault ("" for none). A fault that has to be
         # relearnt keeps these, since no work order taught them.
-        self._examples = {fault: self._lesson[:0] for fault in ["", *self._faults]}
+        self._examples = dict.fromkeys(["", *self._faults], self._lesson[:0])
         for fault, examples in saved.examples.items() if saved else ():
             if fault in self._examples:
                 self._examples[fault] = self._unpacked(examples)

@@ -1,8 +1,8 @@
 """An asset's past frames and its label journal, in one size-capped SQLite file.
 
-Frames go into tiers by their number: three in four into tier 0, three in sixteen into tier 1, and so on. Suspect
-frames have tiers of their own. At the cap the fullest tier loses its oldest rows, so the history thins with age,
-and no row is ever rewritten to achieve that.
+Frames go into tiers by their number: three in four into tier 0, three in sixteen into tier 1, and so on.
+Suspect frames have tiers of their own. At the cap the fullest tier loses its oldest rows, so the history thins
+with age, and no row is ever rewritten to achieve that.
 """
 
 import os
@@ -33,7 +33,7 @@ _BURST = 20_000
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE layouts (id INTEGER PRIMARY KEY, names BLOB UNIQUE);
-CREATE TABLE frames (key INTEGER PRIMARY KEY, ts REAL, layout INTEGER, scene INTEGER, judged INTEGER, features BLOB);
+CREATE TABLE frames (key INTEGER PRIMARY KEY, ts REAL, layout INT, scene INT, judged INT, features BLOB);
 CREATE TABLE labels (id TEXT UNIQUE, entry BLOB, episode BLOB);
 PRAGMA user_version = {FORMAT};
 COMMIT;
@@ -148,7 +148,10 @@ class SqliteHistory:
             keys = msgspec.json.encode(
                 [found[index][1] for index in evenly(len(found), most).tolist()]
             ).decode()
-            query = "SELECT ts, layout, scene, judged, features FROM json_each(?) CROSS JOIN frames ON frames.key = value"
+            query = (
+                "SELECT ts, layout, scene, judged, features"
+                " FROM json_each(?) CROSS JOIN frames ON frames.key = value"
+            )
             rows = self._db.execute(query, (keys,)).fetchall()
         ts, layouts, scenes, judged = np.array([row[:4] for row in rows], dtype=float).reshape(-1, 4).T
         features = np.empty((len(rows), len(names)))

@@ -1,0 +1,52 @@
+import sqlite3
+
+import numpy as np
+import pytest
+
+from agent.errors import InputError
+from agent.store.history import SqliteHistory
+from tests.support.monitors import START
+
+NAMES = ["a", "b"]
+
+
+def fill(history, ts, alarmed=False, names=NAMES):
+    features = np.tile((ts - START)[:, None], len(names))
+    history.append(names, ts, features, 0, True, np.broadcast_to(alarmed, len(ts)))
+
+
+def test_it_stays_under_its_cap_thins_with_age_and_keeps_alarms_longest(tmp_path):
+    history, seconds = SqliteHistory(tmp_path / "h.db", 2**20), np.arange(300_000)
+    fill(history, START + seconds, (seconds >= 1000) & (seconds < 2000))
+    history.sync()
+
+    def held(start, alarmed=False):
+        return len(history.select(NAMES, START + start, START + start + 999, 5000, alarmed=alarmed))
+
+    assert held(299_000) == held(1000, alarmed=True) == 1000
+    assert 0 < held(3000) < held(280_000) < 1000
+    assert history.span()[0] < START + 1100
+    history.close()
+    assert (tmp_path / "h.db").stat().st_size <= 2**20
+
+
+def test_a_fast_source_is_thinned_at_once():
+    history = SqliteHistory(None, 2**25)
+    fill(history, START + np.arange(60_000) / 100)
+    assert len(history.select(NAMES, START + 500, START + 600, 5000, alarmed=False)) in (99, 100, 101)
+
+
+def test_rows_are_found_by_name_after_a_change_of_channels(tmp_path):
+    history = SqliteHistory(tmp_path / "h.db", 2**20)
+    fill(history, START + np.array([1.0]))
+    history.close()
+    history = SqliteHistory(tmp_path / "h.db", 2**20)
+    fill(history, START + np.array([2.0]), names=["c", "b"])
+    rows = history.select(["b", "c"], START, START + 9, 9, alarmed=False)
+    np.testing.assert_array_equal(rows.features.rows, [[1, np.nan], [2, 2]])
+
+
+def test_a_newer_format_is_refused_by_name(tmp_path):
+    sqlite3.connect(tmp_path / "h.db").execute("PRAGMA user_version = 2").connection.close()
+    with pytest.raises(InputError, match="format 2"):
+        SqliteHistory(tmp_path / "h.db", 2**20)

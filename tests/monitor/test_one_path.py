@@ -1,0 +1,132 @@
+"""The same inputs give the same events, however they are batched and wherever the monitor restarts."""
+
+from itertools import pairwise
+
+import msgspec
+import numpy as np
+import pytest
+
+from agent.errors import InputError
+from agent.monitor.frames import FrameBuilder, Frames
+from agent.monitor.monitor import Monitor
+from agent.simulator.machine import simulate
+from agent.simulator.scenario import Scenario
+from agent.simulator.settings import monitor_settings
+from agent.store.history import SqliteHistory
+from ihomer_lite import IHomerPlus
+from tests.support.monitors import CHANNELS, START, Rig, settings
+
+MACHINE = simulate(Scenario(duration="45d", fault_every="8d", wear_time="3d", order_share=1, quiet="12d"))
+SETTINGS = msgspec.structs.replace(monitor_settings(), windows={"vibration": 12})
+
+
+def events_of(batch, restart=False):
+    monitor, frames = Monitor(SETTINGS, SqliteHistory(None, 2**24)), MACHINE.frames(labelled=False)
+    due = {int(np.searchsorted(frames.ts, order.arrived)): order.label for order in MACHINE.orders}
+    events = []
+    for start, end in pairwise(sorted({*range(0, len(frames), batch), *due, len(frames)})):
+        if start in due:
+            monitor.label(due[start])
+        if start == 0:
+            monitor.shelve("abnormal", 14 * 86400)
+        if restart:
+            monitor = monitor.reconfigured(SETTINGS)
+        events += monitor.process(frames[start:end]).events
+    return events
+
+
+def test_batches_and_restarts_change_nothing():
+    events = events_of(10_000)
+    assert {"fault", "abnormal"} <= {event.kind for event in events}
+    assert events_of(1) == events_of(37) == events_of(211, restart=True) == events
+
+
+def test_labelled_frames_score_as_the_library_does():
+    rig = Rig(Monitor(settings(labels=["bearing"]), label_delay=20))
+    readings = rig.readings(1500)
+    labels = readings[:, [1]] > 2.1
+    outcome = rig.send(readings, labels)
+    probabilities, decisions = IHomerPlus(CHANNELS, ["bearing"]).test_then_train(readings, labels, delay=20)
+    assert (outcome.probabilities == probabilities).all()
+    assert (outcome.decisions == decisions).all()
+    timed = Rig(Monitor(settings(labels=["bearing"]), label_delay=1200.0))
+    assert (timed.send(readings, labels).probabilities == probabilities).all()
+
+
+@pytest.mark.parametrize("part", Monitor.PARTS)
+def test_damaged_state_is_refused_or_safe(part):
+    rig = Rig(Monitor(settings(labels=["bearing"], learner={"memory_budget": 2**18}), SqliteHistory(None, 2**20)))
+    rig.run(450), rig.run(10, vib=20)
+    good, refused = rig.monitor.save(part), 0
+    for _ in range(200):
+        data = bytearray(good)
+        data[rig.rng.integers(min(len(data), 400))] = rig.rng.integers(256)
+        try:
+            Monitor(rig.monitor.settings, saved={part: bytes(data[: rig.rng.choice([len(data), 50])])})
+        except ValueError:
+            refused += 1
+    assert refused > 50
+    with pytest.raises(ValueError, match="format 2"):
+        Monitor(rig.monitor.settings, saved={part: msgspec.msgpack.encode([2, {}])})
+
+
+def test_a_change_of_learner_never_discards_a_model_silently():
+    rig = Rig(Monitor(settings(labels=["bearing"])))
+    rig.run(10, 0)
+    with pytest.raises(InputError, match="has learnt 10 rows"):
+        rig.monitor.reconfigured(settings(labels=["bearing"], learner={"name": "ahbag"}))
+    assert rig.monitor.reconfigured(settings()).reconfigured(rig.monitor.settings).model.rows_learnt == 10
+
+
+def times(ts, arrival):
+    monitor = Monitor(settings())
+    ts, arrival = np.broadcast_arrays(np.array(ts, float), np.array(arrival, float))
+    outcome = monitor.process(Frames(ts, arrival, np.ones((len(ts), 4)), np.ones((len(ts), 0))))
+    return outcome.ts.tolist(), monitor
+
+
+def test_frames_without_a_time_get_their_arrival_or_a_minute_each():
+    assert times(np.nan, [START, START + 5])[0] == [START, START + 5]
+    assert times([START, np.nan, np.nan], np.nan)[0] == [START, START + 60, START + 120]
+
+
+def test_uptime_is_anchored_to_arrival_through_a_backlog_and_a_reboot():
+    live = np.arange(20.0)
+    ts, _ = times([*(5000 + live * 1000), 25_000, 26_000, 100], [*(START + live), *[START + 90] * 3])
+    assert ts == pytest.approx([*(START + live), START + 20, START + 21, START + 90], abs=0.05, rel=0)
+
+
+def test_time_that_steps_back_or_leaps_is_counted_and_is_not_running_time():
+    _, monitor = times([START, START + 1, START - 86400, START - 86399, START + 9e6], np.nan)
+    assert (monitor.frames, monitor.counters["clock_steps_back"], monitor.counters["clock_leaps"]) == (5, 1, 1)
+
+
+def test_windows_and_categories_become_features():
+    history = SqliteHistory(None, 2**20)
+    chosen = settings(channels=["x", "mode"], categories={"mode": ["a", "b"]}, windows={"x": 3})
+    builder = FrameBuilder(chosen)
+    for x, mode in ((1, "a"), (3, "b"), (8, "b"), (None, None)):
+        builder.add({"x": x, "mode": mode})
+    Monitor(chosen, history).process(builder.take())
+    rows = history.select(["mode=a", "mode=b", "x:mean", "x:spread", "x:slope"], 0, 1e9, 9, alarmed=False)
+    expected = [[0, 1, 4, np.std([1, 3, 8], ddof=1), 3.5], [np.nan, np.nan, 5.5, np.std([3, 8], ddof=1), 5]]
+    np.testing.assert_allclose(rows.features.rows[2:], expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("frame", "cause"),
+    [
+        ([1], "an object"),
+        ({"rpm": 1}, "none of the channels"),
+        ({"temp": "hot"}, "temp is 'hot'"),
+        ({"temp": 10**400}, "not a number"),
+        ({"temp": 1, "ts": "noon"}, "not a time"),
+        ({"temp": 1, "labels": {"leak": True}}, "'leak' is not one of"),
+        ({"temp": 1, "labels": {"bearing": []}}, "not true or false"),
+    ],
+)
+def test_a_bad_frame_is_refused_with_its_cause(frame, cause):
+    builder = FrameBuilder(settings(labels=["bearing"]))
+    with pytest.raises(InputError, match=cause):
+        builder.add(frame)
+    assert len(builder.take()) == 0
