@@ -53,6 +53,7 @@ class Detector:
     flicker: cython.double[::1]
 
     size: cython.Py_ssize_t
+    elevated: cython.bint  # whether some level is plainly off, if not yet at its limit
 
     def __init__(self, fit: Any, state: Any) -> None:
         self.mean, self.scale, self.lag, self.surprise_scale, self.surprise_cap, self.spread_limit = (
@@ -89,10 +90,10 @@ class Detector:
             self._fill_missing(self.signal, self.relations)
             self._fill_missing(self.surprise, self.precision)
             worst: cython.double = self._joint_score(blame, row)
-            slow: cython.double = self._level_score(blame, levels, row) * sensitivity
+            self._level_score(blame, levels, row)
             for channel in range(self.size):
                 worst = max(worst, blame[row, channel])
-            verdicts[row] = max(verdicts[row], self._verdict(worst * sensitivity, slow, deadband))
+            verdicts[row] = max(verdicts[row], self._verdict(worst * sensitivity, deadband))
 
     @cython.cfunc
     def _read(
@@ -149,11 +150,11 @@ class Detector:
     @cython.cfunc
     def _level_score(
         self, blame: cython.double[:, ::1], levels: cython.double[:, ::1], row: cython.Py_ssize_t
-    ) -> cython.double:
+    ) -> cython.void:
         """Each signal's jump, and its slow level, which shows the ramps that surprises hide."""
         channel: cython.Py_ssize_t
         _multiply(self.signal, self.relations, self.signal, self.size)
-        worst: cython.double = 0
+        self.elevated = False
         for channel in range(self.size):
             related: cython.Py_ssize_t = channel + self.size
             if self.followed[channel] > 0:
@@ -163,8 +164,6 @@ class Detector:
                 fabs(levels[row, channel]), fabs(self.level[related]) / self.level_limit[related]
             )
             blame[row, channel] = max(blame[row, channel], slow)
-            worst = max(worst, slow)
-        return worst
 
     @cython.cfunc
     def _track(self, signal: cython.Py_ssize_t) -> cython.double:
@@ -175,13 +174,15 @@ class Detector:
         # The slow level comes back as fast as the recent one does.
         low: cython.double = min(self.recent[signal] - self.level_slack[signal], 0)
         self.level[signal] = min(max(level, low), max(self.recent[signal] + self.level_slack[signal], 0))
+        level = fabs(self.level[signal])
+        self.elevated |= level > min(0.7 * self.level_slack[signal], 0.45 * self.level_limit[signal])
         return fabs(self.signal[signal]) / self.jump_limit[signal]
 
     @cython.cfunc
-    def _verdict(self, score: cython.double, slow: cython.double, deadband: cython.double) -> cython.uchar:
+    def _verdict(self, score: cython.double, deadband: cython.double) -> cython.uchar:
         # Slow wear hovers at the limit for a long time. An alarm that comes back while the level has stayed
         # high is then held, rather than raised dozens of times. flicker: frames since it rose; 1 once held.
-        if slow < 0.45:
+        if not self.elevated:
             self.flicker[0] = self.flicker[1] = 0
         elif score > 1:
             self.flicker[1] = self.flicker[1] or self.flicker[0] > 20

@@ -1,8 +1,8 @@
 """An asset's past frames and its label journal, in one size-capped SQLite file.
 
 Frames go into tiers by their number: three in four into tier 0, three in sixteen into tier 1, and so on.
-Suspect frames have tiers of their own. At the cap the fullest tier loses its oldest rows, so the history thins
-with age, and no row is ever rewritten to achieve that.
+Suspect frames have tiers of their own. At the cap the fullest tier loses its oldest rows, so the history
+thins with age, and no row is ever rewritten to achieve that.
 """
 
 import os
