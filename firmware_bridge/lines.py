@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from firmware_bridge.decoder import Decoded, Decoder, Frame, Refusal, excerpt
-from firmware_bridge.plotter import parse_pairs
+from firmware_bridge.plotter import KnownPairs, parse_pairs
 from firmware_bridge.rows import Rows
 from firmware_bridge.values import parse_json
 
@@ -37,6 +37,7 @@ class LineDecoder(Decoder):
     def restart(self) -> None:
         super().restart()
         self._first = True
+        self._pairs = KnownPairs({})
         self._unproven: tuple[bytes, Frame] | None = None
 
     def feed(self, data: bytes) -> Decoded:
@@ -49,6 +50,9 @@ class LineDecoder(Decoder):
         bare = piece.lstrip(_LINE_NOISE)
         if self._format == "json" or (self._format == "auto" and bare.startswith((b"{", b"[{", b"[ {"))):
             _add_objects(parse_json(bare), decoded)
+            return
+        if not first and (frame := self._pairs.parse(piece) or self._rows.parse_known(piece)):
+            decoded.frames.append(frame)
             return
         try:
             line = piece.decode("utf-8-sig").strip(" ")
@@ -69,6 +73,7 @@ class LineDecoder(Decoder):
                 decoded.frames.append(first_frame)
             else:
                 decoded.refusals.append(f"the first line may have lost its start: {excerpt(first_line)}")
+        self._pairs = KnownPairs(frame)
         decoded.frames.append(frame)
 
 

@@ -3,11 +3,28 @@
 import re
 
 from firmware_bridge.decoder import MAX_FIELDS, Frame, Refusal
-from firmware_bridge.values import NUMBER, reading
+from firmware_bridge.values import NUMBER, plain_numbers, reading
 
 # No word of a name starts with a digit, which keeps "Started at 12:30" out.
 NAME = r"[^\W\d][\w.\-/%°()\[\]]*+(?: [^\s\d:,;\"{}.+-][\w.\-/%°()\[\]]*+)*+"
 _PAIR = re.compile(rf"({NAME}) *+: *+({NUMBER})(?:[,;\t ]++|\Z)")
+_TO_SPACES = bytes.maketrans(b":,;", b"   ")
+
+
+class KnownPairs:
+    """Reads quickly the usual line, which has the same names as `frame`."""
+
+    def __init__(self, frame: Frame) -> None:
+        self._names = list(frame)
+        self._words = [name.encode() for name in frame]
+
+    def parse(self, line: bytes) -> Frame | None:
+        if not 0 < line.count(b":") == len(self._names):
+            return None
+        words = line.translate(_TO_SPACES).split(maxsplit=2 * len(self._names))
+        if len(words) != 2 * len(self._names) or words[::2] != self._words:
+            return None
+        return plain_numbers(self._names, b",".join(words[1::2]))
 
 
 def parse_pairs(line: str) -> Frame:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from firmware_bridge.decoder import MAX_FIELDS, Frame, Refusal
 from firmware_bridge.plotter import NAME
-from firmware_bridge.values import is_number, reading
+from firmware_bridge.values import is_number, plain_numbers, reading
 
 _is_name = re.compile(NAME).fullmatch
 _is_time = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?").fullmatch
@@ -23,6 +23,13 @@ class Rows:
         self._fixed = bool(columns)
         self._header: tuple[str, list[str]] = ("", [])
         self._last_width = 0
+        self._delimiter = b","
+
+    def parse_known(self, line: bytes) -> Frame | None:
+        """Read quickly the usual line, which is like the row before."""
+        if not 0 < self._last_width == len(self.names) or (self._delimiter != b"," and b"," in line):
+            return None
+        return plain_numbers(self.names, line.replace(self._delimiter, b","))
 
     def parse(self, line: str, *, may_be_cut: bool) -> Frame | None:
         """The row's frame, or None for a header of the known names."""
@@ -35,6 +42,7 @@ class Rows:
         if not cells[-1] and len(cells) != len(self.names):
             values.pop()  # many sketches print a delimiter after each value
         steady, self._last_width = len(values) == self._last_width, len(values)
+        self._delimiter = delimiter.encode()
         if may_be_cut:
             raise Refusal("the first line may have lost its start")
         if len(values) != len(self.names) and not self._fixed:

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from firmware_bridge.decoder import Refusal
+from firmware_bridge.decoder import Frame, Refusal
 
 MAX_CONTAINERS = 32_768  # an empty object costs 20 times its bytes once decoded
 
@@ -16,6 +16,7 @@ is_number = re.compile(NUMBER, re.ASCII).fullmatch
 
 _STRING_OR_NO_NUMBER = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|-?(?i:nan|ovf|inf(?:inity)?)')
 _decode_json = msgspec.json.Decoder().decode
+_decode_floats = msgspec.json.Decoder(list[float]).decode
 
 
 def reading(number: str) -> float | None:
@@ -25,6 +26,14 @@ def reading(number: str) -> float | None:
     except ValueError:
         return None
     return value if math.isfinite(value) else None
+
+
+def plain_numbers(names: list[str], numbers: bytes) -> Frame | None:
+    """A frame from one ordinary number for each name, between commas, in one call to C. Else None."""
+    try:
+        return dict(zip(names, _decode_floats(b"[%b]" % numbers), strict=True))
+    except ValueError:
+        return None
 
 
 def parse_json(text: bytes) -> Any:
