@@ -76,10 +76,7 @@ def measure(folder: Path) -> dict[str, dict[str, float]]:
 if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit(__doc__)
-    print(
-        "| recording | strongest envelope line | over the median line | bursts named exactly |\n|---|---|---|---|"
-    )
+    print("| recording | strongest envelope line | over the median line | bursts named exactly |")
+    print("|---|---|---|---|")
     for name, row in measure(Path(sys.argv[1])).items():
-        print(
-            f"| {name} | {row['line_hz']:.1f} Hz | {row['contrast']:.1f}x | {row['right']} of {row['bursts']} |"
-        )
+        print("| {} | {line_hz:.1f} Hz | {contrast:.1f}x | {right} of {bursts} |".format(name, **row))

@@ -1,5 +1,6 @@
 """Lines of text from a sketch: JSON, CSV and Serial Plotter, told apart line by line."""
 
+import re
 from collections.abc import Sequence
 from typing import Literal
 
@@ -11,6 +12,7 @@ from firmware_bridge.values import parse_json
 LineFormat = Literal["auto", "json", "csv", "plotter"]
 
 _LINE_NOISE = bytes([*range(33), *range(127, 256)])  # what a reset or a wrong baud rate leaves
+_TIME_OF_DAY = re.compile(r"(?<=\d\d):\d\d:\d\d")
 
 
 class LineDecoder(Decoder):
@@ -59,7 +61,7 @@ class LineDecoder(Decoder):
         except UnicodeDecodeError:
             raise Refusal("not text; check the baud rate and the format") from None
         if self._format != "csv" and _has_pairs(line):
-            self._add_pairs(piece, parse_pairs(line.lstrip()), first, decoded)
+            self._add_pairs(piece, parse_pairs(line.lstrip("\t>")), first, decoded)
         elif line.strip() and (row := self._rows.parse(line, may_be_cut=first)):
             decoded.frames.append(row)
 
@@ -80,7 +82,7 @@ class LineDecoder(Decoder):
 def _has_pairs(line: str) -> bool:
     """A colon marks a pair, unless it is in a row's time of day or ends a header's name."""
     colon = line.find(":")
-    if colon < 0 or line.lstrip('" \t')[:1].isdigit():
+    if colon < 0 or _TIME_OF_DAY.match(line, colon):
         return False
     return line[colon + 1 : colon + 2] not in (",", "\t", "") and not line.endswith(":")
 

@@ -5,8 +5,8 @@ import re
 from firmware_bridge.decoder import MAX_FIELDS, Frame, Refusal
 from firmware_bridge.values import NUMBER, plain_numbers, reading
 
-# No word of a name starts with a digit, which keeps "Started at 12:30" out.
-NAME = r"[^\W\d][\w.\-/%°()\[\]]*+(?: [^\s\d:,;\"{}.+-][\w.\-/%°()\[\]]*+)*+"
+# "5V" and "Motor temp (C)" are names. No later word starts with a digit, which keeps "Started at 12:30" out.
+NAME = r"\d*+[^\W\d][\w.\-/%°()\[\]]*+(?: [^\s\d:,;\"{}.+-][\w.\-/%°()\[\]]*+)*+"
 _PAIR = re.compile(rf"({NAME}) *+: *+({NUMBER})(?:[,;\t ]++|\Z)")
 _TO_SPACES = bytes.maketrans(b":,;", b"   ")
 

@@ -9,11 +9,12 @@ from firmware_bridge.plotter import NAME
 from firmware_bridge.values import is_number, plain_numbers, reading
 
 _is_name = re.compile(NAME).fullmatch
+_is_word = re.compile(r"[^\W\d][\w/-]*").fullmatch
 _is_time = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?").fullmatch
 
 
 class Rows:
-    """Names come from `columns`, else from a header just before a row, else they are value1, value2, ...
+    """Names come from `columns`, else from a header before the first row, else they are value1, value2, ...
 
     A line of words may as well be a log message, so once there are names a header only reorders them.
     """
@@ -34,26 +35,26 @@ class Rows:
     def parse(self, line: str, *, may_be_cut: bool) -> Frame | None:
         """The row's frame, or None for a header of the known names."""
         delimiter, cells = _split(line)
-        header, self._header = self._header, ("", [])
         if not any(map(is_number, cells)):
             self._take_words(delimiter, cells)
             return None
-        values = [reading(cell) if is_number(cell) else _other(cell) for cell in cells]
-        if not cells[-1] and len(cells) != len(self.names):
-            values.pop()  # many sketches print a delimiter after each value
+        header = self._header[1] if self._header[0] == delimiter and not self._fixed else []
+        if not cells[-1] and len(cells) not in (len(self.names), len(header)):
+            cells.pop()  # many sketches print a delimiter after each value
+        values = _values(cells, with_words=delimiter != " " and len(cells) in (len(self.names), len(header)))
         steady, self._last_width = len(values) == self._last_width, len(values)
         self._delimiter = delimiter.encode()
         if may_be_cut:
             raise Refusal("the first line may have lost its start")
-        if len(values) != len(self.names) and not self._fixed:
-            if header[0] == delimiter and len(header[1]) == len(values):
-                self.names = header[1]
-            elif steady:
-                self.names = [f"value{number + 1}" for number in range(len(values))]
+        if len(values) != len(self.names) and len(values) == len(header):
+            self.names = header
+        elif len(values) != len(self.names) and steady and not self._fixed:
+            self.names = [f"value{number + 1}" for number in range(len(values))]
         if not self.names:
             raise Refusal("a lone row of numbers without a header")
         if len(values) != len(self.names):
             raise Refusal(f"{len(values)} values for {len(self.names)} columns")
+        self._header = ("", [])
         return dict(zip(self.names, values, strict=True))
 
     def _take_words(self, delimiter: str, cells: list[str]) -> None:
@@ -83,7 +84,9 @@ def _split(line: str) -> tuple[str, list[str]]:
     return delimiter, [cell.strip() for cell in cells]
 
 
-def _other(cell: str) -> str | None:
-    if cell and not _is_time(cell):
+def _values(cells: list[str], *, with_words: bool) -> list[float | str | None]:
+    """A word, such as ON or a category, passes only among at least as many numbers."""
+    words = [cell for cell in cells if cell and not is_number(cell) and not _is_time(cell)]
+    if words and not (with_words and 2 * len(words) <= len(cells) and all(map(_is_word, words))):
         raise Refusal("text among the numbers")
-    return cell or None
+    return [reading(cell) if is_number(cell) else cell or None for cell in cells]

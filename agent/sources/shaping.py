@@ -33,16 +33,15 @@ class Shaper:
     def shape(self, sent: object) -> Frame:
         if type(sent) is not dict:
             raise InputError(f"a frame is an object of readings, not {sent!r:.40}")
-        if self._is_plain(sent):
-            return sent
+        return sent if self._is_plain(sent) else nest_labels(self.flatten(sent))
+
+    def flatten(self, sent: Frame) -> Frame:
         frame: Frame = {}
         for name, value in _leaves(sent.items(), "", 1):
             if len(frame) == MAX_FIELDS:
                 raise InputError(f"a frame has more than {MAX_FIELDS} values")
             frame[name] = self.value(name, value)
         frame |= {channel: frame.pop(field) for channel, field in self._fields.items() if field in frame}
-        if labels := [name for name in frame if name.startswith(_LABEL)]:
-            frame["labels"] = {name.removeprefix(_LABEL): frame.pop(name) for name in labels}
         return frame
 
     def shape_all(self, decoded: Decoded) -> Decoded:
@@ -60,7 +59,7 @@ class Shaper:
             return value
         word = value.strip().lower()
         if name in self._text:
-            return None if word in ("", "unavailable") else value
+            return None if word in ("", "unavailable", "unknown") else value
         return reading(word) if is_number(word) else _WORDS.get(word, value)
 
     def _is_plain(self, sent: Frame) -> bool:
@@ -74,6 +73,13 @@ class Shaper:
             return plain
         sent["labels"] = labels
         return plain and type(labels) is dict and _PLAIN.issuperset(map(type, labels.values()))
+
+
+def nest_labels(frame: Frame) -> Frame:
+    """Move each `labels.NAME` of a flat frame into its `labels`."""
+    if labels := [name for name in frame if name.startswith(_LABEL)]:
+        frame["labels"] = {name.removeprefix(_LABEL): frame.pop(name) for name in labels}
+    return frame
 
 
 def _leaves(items: Iterable[tuple[object, Any]], prefix: str, depth: int) -> Iterator[tuple[str, Any]]:

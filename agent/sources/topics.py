@@ -8,7 +8,7 @@ from agent.sources.assembly import Assembler
 from agent.sources.payloads import parse_payload
 from agent.sources.repeats import Repeats
 from agent.sources.settings import Source
-from agent.sources.shaping import Shaper
+from agent.sources.shaping import Shaper, nest_labels
 from agent.times import seconds
 from firmware_bridge.decoder import Frame
 
@@ -47,7 +47,7 @@ class TopicDecoder:
         if self._channels:
             frames = self._assembler.add(self._readings(topic, sent), now)
             self.counters["stale"] = self._assembler.stale
-            return frames
+            return list(map(nest_labels, frames))
         frames = self._frames(sent)
         if frames and self._repeats.resent(topic, payload, frames[0].get("ts")):
             self.counters["repeated"] += 1
@@ -69,7 +69,7 @@ class TopicDecoder:
         channels = self._channels.get(topic, [])
         if type(sent) is not dict:
             sent = {self._source.fields.get(channel, channel): sent for channel in channels}
-        frame = self._shaper.shape(sent)
+        frame = self._shaper.flatten(sent)
         readings = {channel: frame[channel] for channel in channels if channel in frame}
         if not readings:
             raise InputError(f"{topic} has none of {', '.join(channels)}; it has {list(frame)!r:.120}")

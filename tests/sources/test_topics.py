@@ -67,6 +67,11 @@ def test_a_field_can_be_a_label_or_the_time():
     assert Feed()({"temp": 1, "labels.leak": 0}) == [{"temp": 1, "labels": {"leak": 0}}]
 
 
+def test_a_topic_can_be_a_label():
+    feed = Feed(topics={"temp": "t", "labels.leak": "l"})
+    assert feed(b"ON", "l") + feed(1, "t") == [{"temp": 1, "labels": {"leak": True}}]
+
+
 def test_a_retained_frame_is_passed_over():
     feed = Feed()
     assert feed(FRAME, retained=True) == [] and feed.decoder.counters["retained"] == 1
