@@ -48,6 +48,7 @@ class DecisionScores:
         return {
             "micro_f1": f1(hits, false_alarms, misses),
             "macro_f1": mean_of_defined([label["f1"] for label in self.per_label()]),
+            "macro_ap": mean_of_defined([label["ap"] for label in self.per_label()]),
             "hamming_loss": ratio(false_alarms + misses, known),
             "subset_accuracy": ratio(self._exact_rows, self.rows),
             "sample_accuracy": ratio(self._overlap, self.rows),
@@ -61,6 +62,11 @@ class DecisionScores:
                 "precision": ratio(hits, hits + false_alarms),
                 "recall": ratio(hits, hits + misses),
                 "f1": f1(hits, false_alarms, misses),
+                # As a ranking, decisions have two steps: the rows called true, and then all of them.
+                "ap": ratio(
+                    hits**2 / max(hits + false_alarms, 1) + misses * (hits + misses) / max(known, 1),
+                    hits + misses,
+                ),
                 "hamming_loss": ratio(false_alarms + misses, known),
             }
             for hits, false_alarms, misses, known in self._counts.T.tolist()

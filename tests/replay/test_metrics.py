@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from sklearn import metrics as sk
 
-from ihomer_lite.metrics import LastLabel, Scores
+from ihomer_lite.metrics import DecisionScores, LastLabel, Scores
 
 
 def stream(rows, rates, seed=0):
@@ -69,6 +69,16 @@ def test_average_precision_of_a_long_stream_is_within_a_thousandth(shape):
     p = SHAPES[shape](margin)
     ours = [label["ap"] for label in scored(truth, p, batch=5000).per_label().values()]
     assert ours == pytest.approx(sk.average_precision_score(truth, p, average=None), abs=0.001)
+
+
+@pytest.mark.parametrize("threshold", [-99, 0, 99])
+def test_average_precision_of_bare_decisions(threshold):
+    truth, margin = stream(500, [0.1, 0.4])
+    scores = DecisionScores(2)
+    scores.update(truth, margin > threshold)
+    assert scores.summary()["macro_ap"] == pytest.approx(
+        sk.average_precision_score(truth, margin > threshold)
+    )
 
 
 def test_memory_stays_small():

@@ -1,0 +1,1 @@
+"""Recorded logs through the same monitor as the service, with scores."""

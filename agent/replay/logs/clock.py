@@ -1,0 +1,157 @@
+"""Which columns of a log are its time, and how to read them."""
+
+import math
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from agent.errors import InputError
+from agent.replay.logs import cells, dates
+from agent.replay.logs.names import fold
+from agent.replay.logs.survey import Column, Survey
+from agent.times import CALENDAR_END, CALENDAR_START, instant
+
+_TIME_NAME = re.compile(
+    r"[_@]?(?:(?:unix|epoch|utc|local|elapsed|log|sample)[ _]?)?"
+    r"(?:ts|t|time|time[ _]?stamp|date|date[ _/]?time|epoch|uptime|millis|zeit|zeitstempel|datum)"
+    r"(?:[ _]?[(\[]?(?P<unit>s|sec|seconds|ms|min|h|utc|local|unix)[)\]]?)?"
+)
+_UNIT_SECONDS = {"s": 1.0, "ms": 0.001, "min": 60.0, "h": 3600.0, "spreadsheet": float(dates.DAY)}
+_SPREADSHEET_1970 = 25569
+_SPREADSHEET_DAYS = (36526, 55000)  # from 2000 to 2050
+
+Parser = Callable[[str], float]
+
+
+def is_time(column: Column) -> bool:
+    """Whether a column tells when rather than what, and so must not be learnt from."""
+    if column.kind != "number":
+        return column.kind in ("date", "time of day") or column.name == "ts"
+    name, numbers = fold(column.name), column.numbers
+    steps = [later - earlier for earlier, later in pairwise(numbers)]
+    ordered = max(sum(step > 0 for step in steps), sum(step < 0 for step in steps)) >= 0.9 * len(steps)
+    if name == "t":  # as often a temperature
+        return _is_calendar(numbers) or (
+            len(steps) > 2 and min(steps) > 0 and math.isclose(min(steps), max(steps))
+        )
+    if _TIME_NAME.fullmatch(name):
+        return name in ("ts", "timestamp") or ordered or _is_calendar(numbers)
+    return ordered and _is_calendar(numbers) and bool(re.search("time|date|stamp|_at$|_ts$|^$", name))
+
+
+def time_columns(survey: Survey, candidates: Collection[int]) -> list[int]:
+    """The best of the candidates: one column, or a date and a time of day."""
+
+    def rank(index: int) -> tuple[bool, ...]:
+        column = survey.columns[index]
+        dated = column.kind == "date" or (column.kind == "number" and _is_calendar(column.numbers))
+        named = bool(_TIME_NAME.fullmatch(fold(column.name)))
+        return column.name == "ts", dated, named, _is_compact(column), not _lacks_time_of_day(column)
+
+    filled = [index for index in sorted(candidates) if survey.columns[index].kind != "empty"]
+    if not filled:
+        return []
+    best = max(filled, key=rank)
+    clocks = [index for index in filled if survey.columns[index].kind == "time of day"]
+    return [best, *clocks[:1]] if _lacks_time_of_day(survey.columns[best]) else [best]
+
+
+@dataclass
+class Clock:
+    """Reads times from `columns`, joined by a space. With `in_seconds`, they need no more than `float`.
+
+    `unit` is given for times that count from no date, such as a board's uptime.
+    """
+
+    columns: list[int]
+    parse: Parser
+    in_seconds: bool = False
+    unit: str | None = None
+
+
+def date_evidence(survey: Survey, columns: Sequence[int]) -> dates.OrderEvidence:
+    written_out = columns and survey.columns[columns[0]].kind == "date"
+    return dates.OrderEvidence(survey.table.texts(columns) if written_out else ())
+
+
+def make_clock(survey: Survey, columns: list[int], order: str, unit: str | None) -> Clock:
+    column = survey.columns[columns[0]]
+    if survey.table.is_recording and column.name == "ts":
+        return Clock(columns, instant, in_seconds=True)  # the monitor anchors an uptime to arrival
+    if column.kind == "time of day":
+        return Clock(columns, _TimeOfDay())
+    if column.kind != "number" or (_is_compact(column) and not unit):
+        return Clock(columns, lambda cell: _in_range(dates.moment(cell, order)))
+    decimal, numbers = survey.decimal(columns[0]), column.numbers
+    if not unit and _is_calendar(numbers):
+        in_seconds = decimal != "," and max(numbers) < CALENDAR_END
+        return Clock(columns, lambda cell: _in_range(dates.stamp(cell, order, decimal)), in_seconds)
+    unit = unit or _evident_unit(survey, column, numbers)
+    origin, scale = _SPREADSHEET_1970 * (unit == "spreadsheet"), _UNIT_SECONDS[unit]
+    # A spreadsheet's days carry rounding noise far below a millisecond's worth.
+    digits = 3 if origin else 9
+
+    def parse(cell: str) -> float:
+        return _in_range(round((cells.number(cell, decimal) - origin) * scale, digits))
+
+    return Clock(columns, parse, unit == "s" and decimal != ",", None if origin else unit)
+
+
+def runs_backwards(times: Iterable[float]) -> bool:
+    steps = [later - earlier for earlier, later in pairwise(times) if later != earlier]
+    return len(steps) > 1 and sum(step < 0 for step in steps) > 0.9 * len(steps)
+
+
+def looks_like_time(name: str) -> bool:
+    return len(name) > 1 and bool(_TIME_NAME.fullmatch(fold(name)))
+
+
+class _TimeOfDay:
+    """Times with no date: a step back of over twelve hours is the next day."""
+
+    def __init__(self) -> None:
+        self._latest: float | None = None
+
+    def __call__(self, cell: str) -> float:
+        time = dates.time_of_day(cell)
+        if self._latest is not None:
+            time += dates.DAY * max(0, round((self._latest - time) / dates.DAY))
+        self._latest = time
+        return time
+
+
+def _evident_unit(survey: Survey, column: Column, numbers: list[float]) -> str:
+    name = fold(column.name)
+    named = _TIME_NAME.fullmatch(name)
+    if named and named["unit"] in _UNIT_SECONDS:
+        return named["unit"]
+    if "millis" in name:
+        return "ms"
+    if name == "ts" or not all(_SPREADSHEET_DAYS[0] <= number <= _SPREADSHEET_DAYS[1] for number in numbers):
+        return "s"
+    if "dat" in name:
+        return "spreadsheet"
+    raise InputError(
+        f"{survey.table.file.name}, column {column.name!r}: {column.values[0]!r} could be seconds or a "
+        "spreadsheet's date; say which with --time-unit s or --time-unit spreadsheet"
+    )
+
+
+def _in_range(time: float) -> float:
+    if not abs(time) <= CALENDAR_END:
+        raise ValueError(time)
+    return time
+
+
+def _is_calendar(numbers: list[float]) -> bool:
+    middle = sorted(numbers)[len(numbers) // 2]
+    return math.isfinite(middle) and CALENDAR_START <= instant(middle) <= CALENDAR_END
+
+
+def _is_compact(column: Column) -> bool:
+    return all(dates.COMPACT.fullmatch(cell.strip()) for cell in column.values[:20])
+
+
+def _lacks_time_of_day(column: Column) -> bool:
+    return all(map(dates.lacks_time_of_day, column.values))

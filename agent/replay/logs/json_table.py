@@ -1,0 +1,142 @@
+"""A JSON Lines file, or a recording, as frame objects or as columns."""
+
+import json
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from agent.errors import InputError
+from agent.monitor.labels import Label
+from agent.replay.logs.names import tidy
+from agent.replay.logs.table import MAX_COLUMNS, Block, Cells, Table
+from agent.replay.logs.text import LogFile
+from agent.sources.recording import FORMAT_KEY, VERSION
+
+ARRIVAL = "_arrival"
+MAX_DEPTH = 8
+MAX_LABELS = 100_000
+LIST_CELL = "[...]"
+_BATCH = 2048
+_NUMBERS = frozenset((float, int, bool, type(None)))
+
+
+@dataclass
+class Records:
+    """Frame objects, and the labels that arrived after them."""
+
+    lines: list[int] = field(default_factory=list)
+    frames: list[dict[str, Any]] = field(default_factory=list)
+    refused: list[tuple[int, str]] = field(default_factory=list)
+    labels_after: list[Label] = field(default_factory=list)
+    bytes_read: int = 0
+
+
+class JsonTable(Table):
+    """A nested key is a column with a dotted name. Any line may bring a new key, so opening reads all."""
+
+    def __init__(self, file: LogFile) -> None:
+        self.file = file
+        keys: dict[str, None] = {}
+        labels: list[Label] = []
+        for records in self.records():
+            keys |= dict.fromkeys(self._flattened(records.frames))
+            labels += records.labels_after
+            self._check_width(len(keys))
+            if len(labels) > MAX_LABELS:
+                raise InputError(f"{file.name} has more than {MAX_LABELS:,} late labels")
+        self._keys, self.late_labels = list(keys), labels
+        super().__init__(file, list(map(tidy, keys)))
+
+    def blocks(self, numeric: Collection[int] = ()) -> Iterator[Block]:
+        for records in self.records():
+            values, absent = self._flattened(records.frames), [None] * len(records.frames)
+            columns = [_cells(values.get(key, absent), at in numeric) for at, key in enumerate(self._keys)]
+            yield Block(records.lines, columns, records.refused, records.labels_after, records.bytes_read)
+
+    def records(self) -> Iterator[Records]:
+        with self.file.lines() as source:
+            while lines := source.block():
+                batch = Records(bytes_read=source.bytes_read)
+                for line, text in enumerate(lines, source.count - len(lines) + 1):
+                    for record in self._objects(text, line, batch):
+                        if len(batch.frames) == _BATCH or (batch.labels_after and "_label" not in record):
+                            yield batch
+                            batch = Records(bytes_read=source.bytes_read)
+                        self._add(record, line, batch)
+                yield batch
+
+    def _objects(self, text: str, line: int, batch: Records) -> list[dict[str, Any]]:
+        try:
+            value = _decode(text) if text.strip() else []
+        except (ValueError, RecursionError) as error:
+            cause = f"column {error.colno}" if isinstance(error, json.JSONDecodeError) else "too deep or long"
+            batch.refused.append((line, f"this is not JSON ({cause}); each line must hold one whole frame"))
+            return []
+        objects: list[Any] = value if type(value) is list else [value]
+        if all(type(item) is dict for item in objects):
+            return objects
+        batch.refused.append((line, f"a frame is an object of readings, not {text!r:.40}"))
+        return []
+
+    def _add(self, record: dict[str, Any], line: int, batch: Records) -> None:
+        if FORMAT_KEY in record:
+            if (version := record[FORMAT_KEY]) != VERSION:
+                cause = f"the recording has format {version!r:.20}, and this version reads format {VERSION}"
+                raise self.file.error(line, cause)
+            self.is_recording = True
+        elif "_label" in record:
+            try:
+                batch.labels_after.append(msgspec.convert(record["_label"], Label))
+            except ValueError as error:
+                batch.refused.append((line, f"this is not a label: {error!s:.200}"))
+        else:
+            batch.lines.append(line)
+            batch.frames.append(record)
+
+    def _flattened(self, objects: list[dict[str, Any]], depth: int = 1) -> dict[str, list[Any]]:
+        keys = dict.fromkeys(chain.from_iterable(objects))
+        self._check_width(len(keys))
+        if depth > MAX_DEPTH:
+            raise InputError(f"{self.file.name} has objects nested more than {MAX_DEPTH} deep")
+        columns: dict[str, list[Any]] = {}
+        for key in keys:
+            values = [item.get(key) for item in objects]
+            kinds = set(map(type, values))
+            if dict in kinds:
+                inner = self._flattened([value if type(value) is dict else {} for value in values], depth + 1)
+                columns |= {f"{key}.{name}": column for name, column in inner.items()}
+                self._check_width(len(columns))
+                values = [None if type(value) is dict else value for value in values]
+            if kinds - {dict, type(None)}:
+                columns[key] = values
+        return columns
+
+    def _check_width(self, keys: int) -> None:
+        if keys > MAX_COLUMNS:
+            raise InputError(f"{self.file.name} has more than {MAX_COLUMNS:,} different keys")
+
+
+def _decode(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:
+        return json.loads(text)  # it takes the NaN that Python writes, and gives an error's column
+
+
+def _cells(values: list[Any], numeric: bool) -> Cells:
+    if numeric and _NUMBERS.issuperset(map(type, values)):
+        try:
+            return np.array(values, np.float64)
+        except OverflowError:
+            pass
+    return [_text(value) for value in values]
+
+
+def _text(value: Any) -> str:
+    if type(value) is list:
+        return LIST_CELL
+    return "" if value is None else str(int(value) if type(value) is bool else value)

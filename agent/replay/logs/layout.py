@@ -1,0 +1,189 @@
+"""Which columns of a stream of logs are its channels and its labels."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from agent.config.checking import nearest
+from agent.errors import InputError
+from agent.monitor.settings import BUILT_IN_ALARMS, FRAME_KEYS, MonitorSettings, SensorSettings
+from agent.replay.logs.json_table import ARRIVAL, LIST_CELL, JsonTable
+from agent.replay.logs.log import Log
+from agent.replay.logs.names import LABEL_PREFIX, fold, match, select, union, unused
+from agent.replay.logs.options import Notes, ReadOptions
+from agent.replay.logs.survey import Column
+from agent.replay.logs.table import Table
+
+MAX_CATEGORIES = 64
+MAX_LABELS = 256
+_LONGEST_CATEGORY = 200
+_ROW_NUMBER = re.compile(r"#|n|nr|no\.?|id|u[di]{2}|index|idx|row|seq|sample|frame|record|unnamed: 0")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`channels` and `labels` give the column, if any, of each of `settings.inputs` and `settings.labels`.
+
+    `as_frames` are the logs whose lines go to a `FrameBuilder`, exactly as in the service.
+    """
+
+    settings: MonitorSettings
+    logs: list[Log]
+    channels: dict[str, str]
+    labels: dict[str, str]
+    ignored: list[str]
+    as_frames: list[Log]
+
+
+def lay_out(
+    tables: Sequence[Table],
+    options: ReadOptions,
+    notes: Notes,
+    configured: MonitorSettings | None = None,
+    faults: Sequence[str] = (),
+) -> Layout:
+    """With no `configured` settings, they are made from the columns and from the `faults` of late labels."""
+    names = [name for name in union(table.names for table in tables) if name]
+    ignored = select("--ignore", options.ignore, names)
+    time = select("--time", options.time, names)
+    categories = select("--categories", options.categories, names)
+    channels = _found(configured.inputs, names) if configured else {}
+    labels = _label_columns(names, options, configured, unavailable={*ignored, *time, *channels.values()})
+    taken = {*ignored, *time, *labels.values(), *channels.values(), ARRIVAL}
+    free = [name for name in names if name not in taken and not name.startswith(LABEL_PREFIX)]
+    logs = [Log(table, options, names=names, free=free, time=time, categories=categories) for table in tables]
+
+    as_frames = []
+    if configured:
+        settings = replace(configured, labels=union([configured.labels, list(labels)]))
+        as_frames = [log for log in logs if _needs_frame_builder(log.table, configured)]
+        _require_channels(configured, channels, [log for log in logs if log not in as_frames])
+        channels = {channel: column for channel, column in channels.items() if column not in ignored}
+    else:
+        channels, words = _channel_columns(logs, free, categories, notes)
+        every_label = union([list(labels), *([label_name(fault)] for fault in dict.fromkeys(faults))])
+        as_they_stand = SensorSettings(hide_stuck=False)
+        settings = MonitorSettings(list(channels), every_label, categories=words, sensors=as_they_stand)
+    if len(settings.labels) > MAX_LABELS:
+        raise InputError(f"there are {len(settings.labels):,} labels, and the limit is {MAX_LABELS}")
+    layout = Layout(settings, logs, channels, labels, ignored, as_frames)
+    _remark(layout, notes)
+    return layout
+
+
+def label_name(name: str, others: Sequence[str] = ()) -> str:
+    """What a column or a work order's fault is called as a label: the monitor has alarms of its own."""
+    name = name.removeprefix(LABEL_PREFIX) or name
+    return unused(name, [*BUILT_IN_ALARMS, *others], "_label") if name in BUILT_IN_ALARMS else name
+
+
+def _found(wanted: Sequence[str], names: Sequence[str]) -> dict[str, str]:
+    return {name: names[index] for name, index in match(wanted, names).items()}
+
+
+def _label_columns(
+    names: list[str], options: ReadOptions, configured: MonitorSettings | None, unavailable: set[str]
+) -> dict[str, str]:
+    available = [name for name in names if name not in unavailable]
+    known = configured.labels if configured else []
+    carried = _found([LABEL_PREFIX + label for label in known], available)
+    columns = _found(known, available) | {
+        key.removeprefix(LABEL_PREFIX): name for key, name in carried.items()
+    }
+    if options.labels:
+        chosen = [name for name in select("--labels", options.labels, names) if name in available]
+    elif configured:
+        return columns
+    else:
+        chosen = [name for name in available if name.startswith(LABEL_PREFIX)]
+    columns = {label: name for label, name in columns.items() if name in chosen}
+    for name in chosen:
+        if name not in columns.values():
+            columns[unused(label_name(name, names), columns, "_label")] = name
+    return columns
+
+
+def _needs_frame_builder(table: Table, settings: MonitorSettings) -> bool:
+    bursts = not settings.waveforms.keys().isdisjoint(table.names)
+    return isinstance(table, JsonTable) and (table.is_recording or bursts)
+
+
+def _require_channels(settings: MonitorSettings, channels: dict[str, str], logs: list[Log]) -> None:
+    for channel in settings.inputs if logs else ():
+        if channel not in channels:
+            hint = nearest(channel, logs[0].table.names)
+            raise InputError(f"{logs[0].name} has no column for the config's channel {channel!r}; {hint}")
+
+
+def _channel_columns(
+    logs: list[Log], free: list[str], forced: list[str], notes: Notes
+) -> tuple[dict[str, str], dict[str, list[str]]]:
+    """Each channel's column, and the categories of those that hold text."""
+    channels: dict[str, str] = {}
+    categories: dict[str, list[str]] = {}
+    times = set().union(*(log.time_like for log in logs))
+    for name in (name for name in free if name not in times):
+        columns = [column for log in logs if (column := log.column(name)) and column.kind != "empty"]
+        numeric = name not in forced and any(column.kind == "number" for column in columns)
+        words = (
+            {} if numeric else {key: word for column in columns[::-1] for key, word in column.words.items()}
+        )
+        if reason := _why_left_out(columns, words, forced=name in forced):
+            notes.say(f"column {name!r} is left out: {reason}")
+            continue
+        channel = unused(name, [*FRAME_KEYS, *free], "_column") if name in FRAME_KEYS else name
+        channels[channel] = name
+        if words:
+            categories[channel] = sorted(words.values(), key=fold)
+    if not channels:
+        rows = any(column.filled for log in logs for column in log.survey.columns)
+        raise InputError(f"{logs[0].name} has no " + ("column of readings" if rows else "rows of data"))
+    first = [name for name in channels.values() if name in logs[0].at]
+    for log in logs[1:]:
+        if first and log.at.keys().isdisjoint(first):
+            raise InputError(
+                f"{log.name} has none of the channels of {logs[0].name}: {', '.join(first):.200}"
+            )
+    return channels, categories
+
+
+def _why_left_out(columns: list[Column], words: dict[str, str], *, forced: bool) -> str | None:
+    if not columns:
+        return "it is empty"
+    if not words:
+        numbers = columns[0].numbers
+        counts = len(numbers) > 2 and all(later - earlier == 1 for earlier, later in pairwise(numbers))
+        return "it numbers the rows" if counts and _ROW_NUMBER.fullmatch(fold(columns[0].name)) else None
+    if LIST_CELL in words:
+        return "it holds lists; to use waveforms, describe them in a config"
+    filled = sum(column.filled for column in columns)
+    unique = not forced and len(words) > max(8, filled / 2)
+    if unique or len(words) > MAX_CATEGORIES or max(map(len, words.values())) > _LONGEST_CATEGORY:
+        return f"it is an id or free text, such as {columns[0].values[0]!r:.40}, not a few categories"
+    return f"it is always {columns[0].values[0]!r:.40}" if len(words) == 1 and not forced else None
+
+
+def _remark(layout: Layout, notes: Notes) -> None:
+    """Say whatever was decided for the user."""
+    for name, column in (*layout.channels.items(), *layout.labels.items()):
+        if fold(name) != fold(column.removeprefix(LABEL_PREFIX)):
+            notes.say(f"column {column!r} is called {name!r} here, since its own name is taken")
+    for log in layout.logs:
+        if log in layout.as_frames:
+            continue
+        for remark in log.table.remarks:
+            notes.tally(remark, f"{log.name}: {remark}")
+        for index, surveyed in enumerate(log.survey.columns):
+            if surveyed.filled and not surveyed.name:
+                notes.tally(
+                    ("unnamed", index), f"{log.name}: column {index + 1} has no name, and is left out"
+                )
+        for name in sorted(log.time_like):
+            if log.at[name] not in log.time:
+                notes.tally(("time", name), f"column {name!r} is left out: it is another time")
+        for name in (*layout.channels.values(), *layout.labels.values()):
+            if name not in log.at:
+                notes.tally(("absent", name), f"{log.name} has no column {name!r}, so it is missing there")

@@ -1,0 +1,71 @@
+"""One log, with its columns known by the names of the whole stream."""
+
+from collections.abc import Collection, Sequence
+
+from agent.errors import InputError
+from agent.replay.logs import clock, dates
+from agent.replay.logs.names import match
+from agent.replay.logs.options import ReadOptions
+from agent.replay.logs.survey import Column, Survey
+from agent.replay.logs.table import Table
+
+
+class Log:
+    """`free` names may be channels or the time; the others have been given a role, or are ignored."""
+
+    def __init__(
+        self,
+        table: Table,
+        options: ReadOptions,
+        *,
+        names: Sequence[str],
+        free: Collection[str],
+        time: Sequence[str],
+        categories: Collection[str],
+    ) -> None:
+        self.table, self.name = table, table.file.name
+        self.at = match(names, table.names)
+        self.survey = Survey(table, options, self._indexes([*free, *time]), self._indexes(categories))
+        candidates = self._indexes(time) or [
+            index for index in self._indexes(free) if clock.is_time(self.survey.columns[index])
+        ]
+        self.time_like = {name for name, index in self.at.items() if index in candidates}
+        self.time = clock.time_columns(self.survey, candidates)
+        self.dates = clock.date_evidence(self.survey, self.time)
+        for index in self._indexes(free) if not self.time else ():
+            column = self.survey.columns[index]
+            if column.kind == "text" and clock.looks_like_time(column.name):
+                raise InputError(
+                    f"{self.name}, column {column.name!r}: {column.values[0]!r:.40} is not a known form "
+                    "of time; save it as 2026-01-31 14:05:00 or Unix seconds, or leave it out with --ignore"
+                )
+
+    def column(self, name: str) -> Column | None:
+        return self.survey.columns[self.at[name]] if name in self.at else None
+
+    def clock(self, options: ReadOptions, others: Sequence["Log"]) -> clock.Clock | None:
+        """Where this log's own dates could be in either order, it follows the `others`."""
+        if not self.time:
+            return None
+        order = self.dates.order(options.date_order)
+        shown = {min(log.dates.possible) for log in others if len(log.dates.possible) == 1}
+        order = order or (self.dates.order(min(shown)) if len(shown) == 1 else None)
+        where = f"{self.name}, column {self.table.names[self.time[0]]!r}"
+        if not order:
+            raise InputError(f"{where}: {self.dates.complaint()}")
+        made = clock.make_clock(self.survey, self.time, order, options.time_unit)
+        if self._is_newest_first(order):
+            raise InputError(f"{where}: the newest row is first; sort the log from oldest to newest")
+        return made
+
+    def _is_newest_first(self, order: str) -> bool:
+        column = self.survey.columns[self.time[0]]
+        if column.kind == "number":
+            return clock.runs_backwards(column.numbers)
+        if column.kind == "time of day":
+            return False
+        times = (dates.readings(cell).get(order) for cell in column.values[:50])
+        return clock.runs_backwards(time for time in times if time is not None)
+
+    def _indexes(self, names: Collection[str]) -> list[int]:
+        return [self.at[name] for name in names if name in self.at]

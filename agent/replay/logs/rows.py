@@ -1,0 +1,164 @@
+"""A table's blocks of cells as batches of frames."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+
+import numpy as np
+
+from agent.monitor.frames import Floats, Frames
+from agent.monitor.labels import Label
+from agent.replay.logs import cells
+from agent.replay.logs.clock import Clock, Parser
+from agent.replay.logs.json_table import ARRIVAL
+from agent.replay.logs.layout import Layout
+from agent.replay.logs.log import Log
+from agent.replay.logs.names import fold
+from agent.replay.logs.options import Notes, ReadOptions
+from agent.replay.logs.survey import missing_words
+from agent.replay.logs.table import Block, joined
+from agent.times import CALENDAR_END
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Good frames, the line and cause of each bad row, and the late labels that arrived after them."""
+
+    frames: Frames
+    refused: list[tuple[int, str]]
+    labels_after: list[Label]
+    bytes_read: int
+
+
+@dataclass(frozen=True)
+class _Field:
+    """How to fill one column of a batch. `plain` says which numbers need no `parse`, if any are expected."""
+
+    columns: list[int]
+    parse: Parser
+    expected: str
+    plain: Callable[[Floats], object] | None = None
+    decimal: str | None = None
+
+
+class RowReader:
+    def __init__(self, log: Log, layout: Layout, options: ReadOptions, notes: Notes) -> None:
+        self._log, self._notes = log, notes
+        self._missing = missing_words(options)
+        self._sentinels = [
+            cells.number(word, ".") for word in self._missing if "." in cells.decimal_marks(word)
+        ]
+        settings = layout.settings
+        self._inputs = len(settings.inputs)
+        clock = log.clock(options, layout.logs)
+        if clock and clock.unit and not options.time_unit:
+            name = log.table.names[clock.columns[0]]
+            notes.tally(("unit", name), f"column {name!r} is read as a time in {clock.unit}; see --time-unit")
+        self._fields = [
+            _time_field(clock) if clock else None,
+            self._channel(ARRIVAL, None),
+            *(
+                self._channel(layout.channels.get(name), settings.categories.get(name))
+                for name in settings.inputs
+            ),
+            *(self._label(layout.labels.get(name)) for name in settings.labels),
+        ]
+
+    def __iter__(self) -> Iterator[Batch]:
+        numeric = {
+            field.columns[0] for field in self._fields if field and field.plain and field.decimal != ","
+        }
+        for block in self._log.table.blocks(numeric):
+            table = np.full((len(self._fields), len(block.lines)), math.nan)
+            bad: dict[int, str] = {}
+            for values, field in zip(table, self._fields, strict=True):
+                if field:
+                    values[:] = self._values(block, field, bad)
+            rows = np.delete(table.T, list(bad), axis=0) if bad else table.T
+            readings, labels = (np.ascontiguousarray(part) for part in np.hsplit(rows[:, 2:], [self._inputs]))
+            refused = block.refused + [(block.lines[row], cause) for row, cause in bad.items()]
+            frames = Frames(rows[:, 0].copy(), rows[:, 1].copy(), readings, labels)
+            yield Batch(frames, sorted(refused), block.labels_after, block.bytes_read)
+
+    def _channel(self, name: str | None, categories: list[str] | None) -> _Field | None:
+        if name not in self._log.at:
+            return None
+        index = self._log.at[name]
+        if categories:
+            return _Field([index], _category_parser(categories), f"one of {', '.join(categories):.120}")
+        decimal = self._log.survey.decimal(index)
+        expected = (
+            f"a number with {decimal or '.'!r} as its decimal mark (see --decimal, --missing, --categories)"
+        )
+        return _Field([index], partial(cells.number, decimal=decimal), expected, lambda values: True, decimal)
+
+    def _label(self, name: str | None) -> _Field | None:
+        if name not in self._log.at:
+            return None
+        index = self._log.at[name]
+        column = self._log.survey.columns[index]
+        numeric = column.kind == "number" and "," not in column.marks
+        expected = "a label: 0 or 1, true or false, yes or no, or empty for unknown"
+        return _Field([index], cells.flag, expected, _are_flags if numeric else None)
+
+    def _values(self, block: Block, field: _Field, bad: dict[int, str]) -> Floats:
+        """The whole column at once where it can be, and otherwise cell by cell."""
+        column = joined(block, field.columns) if len(field.columns) > 1 else block.columns[field.columns[0]]
+        try:
+            if not field.plain:
+                values = np.fromiter(map(field.parse, column), np.float64, len(column))
+            else:
+                values = (
+                    column if isinstance(column, np.ndarray) else cells.plain_numbers(column, field.decimal)
+                )
+                if not field.plain(values) or (self._sentinels and np.isin(values, self._sentinels).any()):
+                    raise ValueError("not plain")
+        except ValueError:
+            if isinstance(column, np.ndarray):
+                column = ["" if math.isnan(value) else f"{value:.17g}" for value in column]
+            return np.array([self._value(block, field, row, cell, bad) for row, cell in enumerate(column)])
+        return values
+
+    def _value(self, block: Block, field: _Field, row: int, cell: str, bad: dict[int, str]) -> float:
+        try:
+            value = field.parse(cell)
+            return math.nan if field.plain and value in self._sentinels else value
+        except ValueError:
+            name = self._log.table.names[field.columns[0]]
+        if fold(cell) in self._missing:
+            return math.nan
+        if cells.is_missing(cell) or fold(cell) == "none":
+            where = f"{self._log.name}, line {block.lines[row]}, column {name!r}"
+            self._notes.tally(("missing", name), f"{where}: {cell!r:.40} is read as missing")
+        else:
+            bad.setdefault(row, f"in column {name!r}, {cell!r:.40} is not {field.expected}")
+        return math.nan
+
+
+def _time_field(clock: Clock) -> _Field:
+    return _Field(
+        clock.columns, clock.parse, "a time like the others", _are_times if clock.in_seconds else None
+    )
+
+
+def _category_parser(categories: Sequence[str]) -> Parser:
+    codes = {fold(word): code for code, word in enumerate(categories)} | {"": math.nan}
+    codes |= {word: code for code, word in enumerate(categories)}
+
+    @lru_cache(maxsize=256)
+    def parse(cell: str) -> float:
+        code = codes.get(cell.strip(), codes.get(fold(cell)))
+        if code is None:
+            raise ValueError(cell)
+        return code
+
+    return parse
+
+
+def _are_flags(values: Floats) -> object:
+    return ((values == 0) | (values == 1) | np.isnan(values)).all()
+
+
+def _are_times(values: Floats) -> object:
+    return (np.abs(values) <= CALENDAR_END).all()

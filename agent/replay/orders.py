@@ -1,0 +1,143 @@
+"""A table of work orders, as late labels with the times at which they arrived."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import cast
+
+import msgspec
+
+from agent.errors import InputError
+from agent.monitor.labels import Label
+from agent.replay.logs import cells, dates
+from agent.replay.logs.names import fold, tidy
+from agent.replay.logs.options import Notes
+from agent.replay.logs.survey import open_table
+from agent.replay.logs.table import Table
+from agent.replay.logs.text import LogFile
+from agent.times import CALENDAR_END, CALENDAR_START
+
+MAX_ORDERS = 100_000
+HEALTHY = "*"
+"""In a label from here, stands for every fault: an inspection found none."""
+
+_COLUMNS = {
+    "id": ("id", "order", "work order", "order id", "wo"),
+    "start": ("start", "from", "started", "start time", "start date"),
+    "end": ("end", "to", "ended", "end time", "end date"),
+    "fault": ("fault", "faults", "label", "labels", "failure"),
+    "arrived": ("arrived", "arrival", "received", "reported", "closed"),
+    "present": ("present",),
+    "asset": ("asset", "machine"),
+}
+_REQUIRED = ("id", "start", "end", "fault")
+_TIMES = ("start", "end", "arrived")
+_NO_FAULT = ("none", "healthy", "normal", "ok", "no fault")
+
+Row = dict[str, str]
+
+
+@dataclass(frozen=True)
+class Order:
+    """`arrived` is None where the table does not say."""
+
+    label: Label
+    arrived: float | None
+
+
+def read_orders(
+    file: LogFile, notes: Notes, date_order: str | None = None, asset: str | None = None
+) -> list[Order]:
+    """Rows with one id and one span are one order. A table with an `asset` column is narrowed to `asset`."""
+    table = open_table(file)
+    rows = _of_asset(list(_rows(table)), asset, file, notes)
+    evidence = dates.OrderEvidence(
+        (row.get(name, "") for _, row in rows for name in _TIMES), consecutive=False
+    )
+    order = evidence.order(date_order)
+    if not order:
+        raise InputError(f"{file.name}: {evidence.complaint()}")
+    orders: dict[str, Order] = {}
+    for line, row in rows:
+        try:
+            new = _order(row, order)
+            orders[new.label.id] = _merged(orders.get(new.label.id, new), new)
+        except ValueError as error:
+            raise file.error(line, str(error)) from error
+    return list(orders.values())
+
+
+def _rows(table: Table) -> Iterator[tuple[int, Row]]:
+    spelt = {fold(name).replace("_", " "): index for index, name in enumerate(table.names)}
+    at = {key: spelt[name] for key, names in _COLUMNS.items() for name in reversed(names) if name in spelt}
+    if absent := [key for key in _REQUIRED if key not in at]:
+        raise InputError(
+            f"{table.file.name} has no column {absent[0]!r}; work orders need {', '.join(_REQUIRED)}, "
+            f"and its columns are {', '.join(table.names):.200}"
+        )
+    count = 0
+    for block in table.blocks():
+        count += len(block.lines)
+        if block.refused:
+            raise table.file.error(*min(block.refused))
+        if count > MAX_ORDERS:
+            raise InputError(f"{table.file.name} has more than {MAX_ORDERS:,} work orders")
+        columns = cast(Sequence[Sequence[str]], block.columns)
+        for row, line in enumerate(block.lines):
+            yield line, {key: tidy(columns[index][row]) for key, index in at.items()}
+
+
+def _of_asset(
+    rows: list[tuple[int, Row]], asset: str | None, file: LogFile, notes: Notes
+) -> list[tuple[int, Row]]:
+    assets = {fold(row["asset"]): row["asset"] for _, row in rows if "asset" in row}
+    if not assets or (asset is None and len(assets) == 1):
+        return rows
+    if asset is None:
+        raise InputError(
+            f"{file.name} covers several assets; pick one with --asset: {', '.join(assets.values()):.200}"
+        )
+    own = [(line, row) for line, row in rows if fold(row["asset"]) == fold(asset)]
+    if len(own) < len(rows):
+        notes.say(
+            f"{file.name}: {len(rows) - len(own):,} of {len(rows):,} rows are for other assets than {asset!r}"
+        )
+    return own
+
+
+def _order(row: Row, date_order: str) -> Order:
+    for key in _REQUIRED:
+        if cells.is_missing(row[key]):
+            raise InputError(f"column {key!r} is empty")
+    start, end = _time(row, "start", date_order), _time(row, "end", date_order)
+    arrived = None if cells.is_missing(row.get("arrived", "")) else _time(row, "arrived", date_order)
+    if arrived is not None and arrived < start:
+        raise InputError(f"order {row['id']!r} arrived before it started")
+    try:
+        present = cells.flag(row.get("present", "")) != 0
+    except ValueError:
+        raise InputError(f"in column 'present', {row['present']!r:.40} is not yes or no") from None
+    faults = [fault.strip() for fault in re.split("[+;,|]", row["fault"]) if fault.strip()]
+    labels = {HEALTHY: False} if fold(row["fault"]) in _NO_FAULT else dict.fromkeys(faults, present)
+    label = msgspec.convert({"id": row["id"], "start": start, "end": end, "labels": labels}, Label)
+    return Order(label, arrived and max(arrived, end))
+
+
+def _time(row: Row, key: str, date_order: str) -> float:
+    """A date with no time of day covers that whole day."""
+    cell = row[key]
+    try:
+        read = dates.moment if dates.COMPACT.fullmatch(cell) else dates.stamp
+        time = read(cell, date_order) + (dates.DAY - 1) * (key != "start" and dates.lacks_time_of_day(cell))
+    except ValueError:
+        time = 0
+    if not CALENDAR_START <= time <= CALENDAR_END:
+        raise InputError(f"in column {key!r}, {cell!r:.40} is not a date or a Unix time from 2001 to 2099")
+    return time
+
+
+def _merged(first: Order, second: Order) -> Order:
+    labels = first.label.labels | second.label.labels
+    if first.label.span != second.label.span or not first.label.labels.items() <= labels.items():
+        raise InputError(f"order {first.label.id!r} is listed before, with other times or another finding")
+    return Order(msgspec.structs.replace(first.label, labels=labels), first.arrived)

@@ -1,0 +1,135 @@
+"""From a job to the stream, the monitor and the work orders that it needs."""
+
+import shutil
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+from msgspec.structs import replace
+
+from agent.config import load_config
+from agent.errors import InputError
+from agent.monitor.labels import Label
+from agent.monitor.monitor import Monitor
+from agent.monitor.settings import MonitorSettings
+from agent.replay.job import Job
+from agent.replay.logs.layout import Layout, label_name, lay_out
+from agent.replay.logs.names import match
+from agent.replay.logs.options import Notes
+from agent.replay.logs.stream import Stream
+from agent.replay.logs.survey import open_table
+from agent.replay.logs.text import LogFile
+from agent.replay.orders import HEALTHY, Order, read_orders
+from agent.store.history import SqliteHistory
+from ihomer_lite import Learner, from_bytes
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """`orders` are in order of arrival. `late_labels` are theirs, and those inside recordings."""
+
+    layout: Layout
+    stream: Stream
+    monitor: Monitor
+    orders: list[tuple[float, Label]]
+    late_labels: list[Label]
+
+
+def prepare(job: Job, notes: Notes, cleanup: ExitStack) -> Prepared:
+    asset, configured = _configured(job)
+    model = _load_model(job.model) if job.model else None
+    tables = [open_table(_rereadable(path, job, cleanup)) for path in job.logs]
+    orders = []
+    if job.orders:
+        orders = read_orders(_rereadable(job.orders, job, cleanup), notes, job.reading.date_order, asset)
+    recorded = [label for table in tables for label in table.late_labels]
+    faults = [name for label in recorded + [order.label for order in orders] for name in label.labels]
+    faults = [*(model.labels if model else ()), *(name for name in faults if name != HEALTHY)]
+    layout = lay_out(tables, job.reading, notes, configured, faults)
+
+    settings = _with_options(layout.settings, job, model)
+    timed = sorted(
+        ((_arrival(order, job), _named(order.label, settings)) for order in orders), key=lambda x: x[0]
+    )
+    history = None
+    if orders or recorded:
+        history = cleanup.enter_context(closing(SqliteHistory(None, settings.history_bytes)))
+    monitor = Monitor(settings, history, label_delay=job.label_delay)
+    if model:
+        monitor.adopt(model)
+    if job.save_model and not monitor.model:
+        raise InputError("--save-model: there is no model without labels; give --labels or --orders")
+    stream = Stream(layout, job.reading, notes)
+    return Prepared(layout, stream, monitor, timed, recorded + [label for _, label in timed])
+
+
+def _configured(job: Job) -> tuple[str | None, MonitorSettings | None]:
+    if not job.config:
+        if job.asset and not job.orders:
+            raise InputError("--asset picks an asset of --config or of --orders, and neither is given")
+        return job.asset, None
+    assets = load_config(job.config).assets
+    name = job.asset or (next(iter(assets)) if len(assets) == 1 else None)
+    if name not in assets:
+        raise InputError(
+            f"{job.config}: pick one of its assets with --asset: {', '.join(assets) or 'it has none'}"
+        )
+    return name, assets[name]
+
+
+def _load_model(path: Path) -> Learner:
+    try:
+        return from_bytes(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} is not a usable model file: {error}") from error
+
+
+def _rereadable(path: Path, job: Job, cleanup: ExitStack) -> LogFile:
+    """A log is surveyed before it is read, so a pipe is first copied to a temporary file."""
+    if str(path) != "-" and not path.is_fifo():
+        return LogFile(str(path), path, job.reading.encoding)
+    copy = cleanup.enter_context(NamedTemporaryFile(prefix="ihomer-"))  # noqa: SIM115
+    source = sys.stdin.buffer if str(path) == "-" else cleanup.enter_context(path.open("rb"))
+    shutil.copyfileobj(source, copy)
+    copy.flush()
+    return LogFile("standard input" if str(path) == "-" else str(path), Path(copy.name), job.reading.encoding)
+
+
+def _with_options(settings: MonitorSettings, job: Job, model: Learner | None) -> MonitorSettings:
+    learner = settings.learner
+    if model and not job.config:
+        learner = replace(
+            learner, name=model.name, memory_budget=model.memory_budget, max_depth=model.max_depth
+        )
+    given = {"name": job.learner, "memory_budget": job.memory_budget, "seed": job.seed}
+    learner = replace(learner, **{key: value for key, value in given.items() if value is not None})
+    if model and model.name != learner.name:
+        raise InputError(f"{job.model} holds a model of the learner {model.name}, not of {learner.name}")
+    baseline = settings.baseline
+    if job.baseline_rows:
+        baseline = replace(baseline, frames=job.baseline_rows, duration=0)
+    return replace(settings, learner=learner, baseline=baseline)
+
+
+def _arrival(order: Order, job: Job) -> float:
+    if order.arrived is None and job.label_delay and isinstance(job.label_delay, int):
+        raise InputError(
+            f"order {order.label.id!r} has no time of arrival, so --label-delay must be a duration, like 3d"
+        )
+    return order.arrived or order.label.span[1] + job.label_delay
+
+
+def _named(label: Label, settings: MonitorSettings) -> Label:
+    """The label with its faults spelt as the monitor has them."""
+    found = {_spelt(name, settings.labels): value for name, value in label.labels.items() if name != HEALTHY}
+    return replace(
+        label, labels=dict.fromkeys(settings.labels if HEALTHY in label.labels else (), False) | found
+    )
+
+
+def _spelt(fault: str, labels: Sequence[str]) -> str:
+    found = match([label_name(fault)], labels)
+    return labels[found[label_name(fault)]] if found else fault

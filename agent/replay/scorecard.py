@@ -1,0 +1,103 @@
+"""Every score of a replay, kept as its batches pass."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from agent.monitor.events import AlarmEvent, DriftEvent, Event, Evidence
+from agent.monitor.frames import Floats, Frames
+from agent.monitor.labels import Label
+from agent.monitor.monitor import Outcome
+from agent.monitor.settings import MonitorSettings
+from agent.replay.event_scores import EventScorer, Flags
+from agent.times import seconds
+from ihomer_lite.metrics import DecisionScores, LastLabel, Scores
+
+MOST_LISTED = 1000
+
+
+class Alarm(msgspec.Struct):
+    """One alarm from its rise; `cleared` is None if it was still on at the end."""
+
+    alarm: str
+    frame: int
+    ts: float
+    cleared: float | None
+    evidence: list[Evidence]
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A batch with all that is known about it."""
+
+    frames: Frames
+    outcome: Outcome
+    faults: Floats  # (n, labels) from the frames' own labels and from work orders
+    alarms: Flags  # (labels + `abnormal`, n)
+    last_label: Flags  # (n, labels)
+
+
+class Scorecard:
+    """Rows are scored by the labels that they carry. Events are scored by those and by `late_labels`."""
+
+    def __init__(self, settings: MonitorSettings, delay: int | float, late_labels: Sequence[Label]) -> None:
+        labels = settings.labels
+        self.frames, self.first_ts, self.last_ts = 0, math.nan, math.nan
+        self.model = Scores(labels)
+        self.baselines = {name: DecisionScores(len(labels)) for name in ("last_label", "always", "never")}
+        self.events = EventScorer(labels)
+        self.alarms: list[Alarm] = []
+        self.drifts: list[DriftEvent] = []
+        self.alarm_count = self.drift_count = 0
+        self._open: dict[str, Alarm] = {}
+        self._delay, self._last_label = delay, LastLabel(len(labels), delay)
+        self._has_orders = bool(late_labels)
+        spans = [
+            (label.span[0] - seconds(settings.horizon), label.span[1], labels.index(name))
+            for label in late_labels
+            for name, present in label.labels.items()
+            if present and name in labels
+        ]
+        self._spans = np.array(spans).reshape(-1, 3)
+
+    def update(self, frames: Frames, outcome: Outcome) -> Scored:
+        truth, count = frames.labels, len(frames)
+        clock = self.frames + np.arange(count, dtype=float) if isinstance(self._delay, int) else outcome.ts
+        last_label = self._last_label.test_then_train(clock, truth)
+        if not np.isnan(truth).all():
+            self.model.update(truth, outcome.probabilities, outcome.decisions)
+            self.baselines["last_label"].update(truth, last_label)
+            self.baselines["always"].update(truth, np.ones_like(last_label))
+            self.baselines["never"].update(truth, np.zeros_like(last_label))
+        faults = self._with_orders(outcome.ts, truth) if self._has_orders else truth
+        alarms = self.events.update(outcome.ts, outcome.running, outcome.events, faults)
+        for event in outcome.events:
+            self._list(event)
+        self.first_ts = self.first_ts if self.frames else float(outcome.ts[0])
+        self.frames, self.last_ts = self.frames + count, float(outcome.ts[-1])
+        return Scored(frames, outcome, faults, alarms, last_label)
+
+    def _with_orders(self, ts: Floats, truth: Floats) -> Floats:
+        """Where a row has no label of its own, a fault is present if an order says so, and else absent."""
+        ordered = np.zeros(truth.shape)
+        for start, end, column in self._spans[
+            (self._spans[:, 0] <= ts.max()) & (self._spans[:, 1] >= ts.min())
+        ]:
+            ordered[(start <= ts) & (ts <= end), int(column)] = 1
+        return np.where(np.isnan(truth), ordered, truth)
+
+    def _list(self, event: Event) -> None:
+        if not isinstance(event, AlarmEvent):
+            self.drift_count += 1
+            if self.drift_count <= MOST_LISTED:
+                self.drifts.append(event)
+        elif event.change == "raised":
+            self.alarm_count += 1
+            if self.alarm_count <= MOST_LISTED:
+                self.alarms.append(Alarm(event.alarm, event.frame, event.ts, None, event.evidence))
+                self._open[event.alarm] = self.alarms[-1]
+        elif event.change == "cleared" and event.alarm in self._open:
+            self._open.pop(event.alarm).cleared = event.ts

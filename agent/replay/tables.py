@@ -1,0 +1,210 @@
+"""A result as tables of plain text, which the terminal and the report both show."""
+
+import math
+from dataclasses import dataclass
+
+from agent.monitor.events import Evidence
+from agent.replay.event_scores import Alarms, Catches, FaultReport
+from agent.replay.result import Result
+from agent.times import iso
+
+_SCORES = {
+    "micro_f1": "micro F1",
+    "macro_f1": "macro F1",
+    "macro_ap": "macro average precision",
+    "hamming_loss": "Hamming loss",
+    "subset_accuracy": "subset accuracy",
+    "sample_accuracy": "sample accuracy",
+}
+_RANKING = {
+    "one_error": "one-error",
+    "coverage": "coverage",
+    "ranking_loss": "ranking loss",
+    "example_ap": "example average precision",
+}
+_UNITS = (("d", 86400, 2), ("h", 3600, 2), ("min", 60, 2), ("s", 1, 0))
+_LONGEST_UPTIME = 10 * 365 * 86400
+
+
+@dataclass(frozen=True)
+class Table:
+    """The `numeric` columns are aligned right."""
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    numeric: range = range(1, 99)
+
+
+def summary(result: Result) -> list[str]:
+    timed = f"time from {' and '.join(result.time_columns)}" if result.time_columns else "no time column"
+    span = f"{when(result.start)} to {when(result.end)}" if result.end else "one moment"
+    if not result.time_columns and result.end < _LONGEST_UPTIME:
+        span = "taken as a minute apart"
+    lines = [
+        f"{_count(result.frames, 'frame')}, {span} ({timed})"
+        + f"; {_count(result.bad_rows, 'bad row')} skipped" * bool(result.bad_rows),
+        f"{_count(len(result.channels), 'channel')}: {_some(result.channels)}",
+        f"{_count(len(result.labels), 'label')}: {_some(result.labels)}"
+        if result.labels
+        else "No labels, so only the baseline judged; --labels or --orders gives scores",
+    ]
+    if result.model:
+        learnt = _count(result.model["rows_learnt"], "row")
+        lines.append(f"Learner {result.model['learner']}: {learnt} learnt, in {result.model_bytes:,} bytes")
+    orders = result.work_orders
+    if orders.accepted or orders.refused or orders.after_end:
+        lines.append(
+            f"Work orders: {orders.accepted:,} accepted, {len(orders.refused):,} refused, "
+            f"{orders.after_end:,} arrived after the last frame"
+        )
+    events = result.events
+    share = f", {events.share_in_alarm:.1%} of it in alarm" if events.share_in_alarm is not None else ""
+    return [*lines, f"Running time {duration(events.running_days * 86400)}{share}"]
+
+
+def score_tables(result: Result) -> list[Table]:
+    if not result.scored_frames:
+        return []
+    columns = [result.scores, *result.baselines.values()]
+    names = _SCORES | (_RANKING if len(result.labels) > 1 else {})
+    overall = [
+        [title, *(_share(scores[key]) if key in scores else "" for scores in columns)]
+        for key, title in names.items()
+    ]
+    keys = ("precision", "recall", "f1", "ap", "hamming_loss")
+    each = [
+        [label, f"{scores['positives']:,}", *(_share(scores[key]) for key in keys)]
+        for label, scores in result.per_label.items()
+    ]
+    title = (
+        f"Scores over {_count(result.scored_frames, 'labelled frame')}, each predicted before it was learnt"
+    )
+    return [
+        Table(title, ["", "model", "repeat last label", "always", "never"], overall),
+        Table(
+            "Per label",
+            ["label", "true in", "precision", "recall", "F1", "avg precision", "Hamming loss"],
+            each,
+        ),
+    ]
+
+
+def event_tables(result: Result) -> list[Table]:
+    events = result.events
+    if not events.judged_days and not events.overall.events:
+        return []
+    faults = [*events.faults.items(), *[("all", events.overall)] * (len(events.faults) > 1)]
+    alarms = [(name, fault.alarms) for name, fault in events.faults.items()]
+    alarms += [("abnormal", events.abnormal), ("any of these", events.overall.alarms)]
+    alarms += [("limit or sensor", events.other)] * bool(events.other.raised)
+    return [
+        Table(
+            "Events caught, with the median warning before their end",
+            ["fault", "events", "by name", "by abnormal", "by either"],
+            [_event_row(name, fault) for name, fault in faults],
+        ),
+        Table(
+            f"False alarms, over {duration(events.judged_days * 86400)} of running with known labels",
+            ["alarm", "raised", "false", "false per day", "wrong name", "unjudged", "time in alarm"],
+            [_alarm_row(name, tally) for name, tally in alarms],
+        ),
+    ]
+
+
+def alarm_tables(result: Result, most: int) -> list[Table]:
+    alarms = [
+        [
+            alarm.alarm,
+            f"{alarm.frame:,}",
+            when(alarm.ts),
+            "to the end" if alarm.cleared is None else duration(alarm.cleared - alarm.ts),
+            "; ".join(map(_evidence, alarm.evidence[:3])),
+        ]
+        for alarm in result.alarms[:most]
+    ]
+    drifts = [
+        [drift.kind, f"{drift.frame:,}", when(drift.ts), _some(drift.moved), drift.action]
+        for drift in result.drift_alarms[:most]
+    ]
+    return [
+        Table(
+            _listed("Alarms", len(alarms), result.alarm_count),
+            ["alarm", "frame", "raised", "lasted", "channels behind it"],
+            alarms,
+            range(1, 2),
+        ),
+        Table(
+            _listed("Drift", len(drifts), result.drift_count),
+            ["kind", "frame", "time", "what moved", "what was done"],
+            drifts,
+            range(1, 2),
+        ),
+    ]
+
+
+def model_tables(result: Result) -> list[Table]:
+    if not result.model:
+        return []
+    channels = [
+        [label, ", ".join(f"{name} {weight:.0%}" for name, weight in top) or "none yet"]
+        for label, top in result.model["top_features"].items()
+    ]
+    tables = [
+        Table("Channels behind each fault", ["fault", "share of the model's weight"], channels, range(0))
+    ]
+    if clusters := result.model.get("clusters"):
+        rows = [[str(number), ", ".join(cluster)] for number, cluster in enumerate(clusters, 1)]
+        tables.append(Table("Label clusters", ["cluster", "labels that share a tree"], rows, range(0)))
+    return tables
+
+
+def when(ts: float) -> str:
+    """A date, or the time since the start for a log that has none."""
+    return iso(ts)[:-1].replace("T", " ") if ts > _LONGEST_UPTIME else duration(ts)
+
+
+def duration(seconds: float) -> str:
+    unit, size = next((unit, size) for unit, size, least in _UNITS if abs(seconds) >= least * size)
+    return f"{seconds / size:,.1f}".removesuffix(".0") + f" {unit}"
+
+
+def _event_row(name: str, fault: FaultReport) -> list[str]:
+    return [name, f"{fault.events:,}", *map(_caught, (fault.by_name, fault.by_abnormal, fault.by_either))]
+
+
+def _caught(catches: Catches) -> str:
+    warning = catches.median_warning_seconds
+    return f"{catches.caught:,}" + ("" if warning is None else f" ({duration(warning)})")
+
+
+def _alarm_row(name: str, alarms: Alarms) -> list[str]:
+    rate = "-" if alarms.false_per_day is None else f"{alarms.false_per_day:.3g}"
+    counts = (f"{count:,}" for count in (alarms.misnamed, alarms.unjudged))
+    return [name, f"{alarms.raised:,}", f"{alarms.false:,}", rate, *counts, duration(alarms.seconds)]
+
+
+def _evidence(evidence: Evidence) -> str:
+    parts = [evidence.channel]
+    parts += [] if evidence.value is None else [f"{evidence.value:.4g}"]
+    parts += [] if evidence.baseline is None else [f"against {evidence.baseline:.4g}"]
+    parts += [f"({evidence.note})"] if evidence.note else []
+    return " ".join(parts)
+
+
+def _listed(title: str, shown: int, count: int) -> str:
+    if shown < count:
+        return f"{title}: the first {shown:,} of {count:,} (--events writes them all)"
+    return f"{title}: {f'{count:,}' if count else 'none'}"
+
+
+def _share(value: float) -> str:
+    return "-" if math.isnan(value) else f"{value:.4f}"
+
+
+def _count(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _some(names: list[str], most: int = 12) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
