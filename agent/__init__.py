@@ -1,1 +1,3 @@
 """The ihomer service and command."""
+
+__version__ = "0.1.0"

@@ -19,7 +19,7 @@ labels = ["bearing", "leak"]
 
 
 class Agent:
-    """`ihomer run` for one device. `assets`, `top` and `mqtt` are TOML, put into the config where each belongs."""
+    """`ihomer run` for one device. `assets`, `top` and `mqtt` are TOML, each put where it belongs."""
 
     def __init__(self, folder, broker, assets=PUMP, *, top="", mqtt="", device="pi-01"):
         self.folder, self.broker, self.device = Path(folder), broker, device
@@ -82,6 +82,11 @@ class Agent:
 
     def reload(self):
         self.process.send_signal(signal.SIGHUP)
+
+    def memory(self, field="VmRSS"):
+        """Bytes: resident now, or with `VmHWM` at the peak."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.partition(f"{field}:")[2].split()[0]) * 1024
 
     @property
     def log(self):

@@ -7,10 +7,7 @@ from pathlib import Path
 
 
 class Port:
-    """The board's end. The agent opens `path`, a link that comes and goes as those in /dev/serial do.
-
-    Opening a port empties it, so write only once the reader is connected.
-    """
+    """The board's end. The agent opens `path`, a link that comes and goes as those in /dev/serial do."""
 
     def __init__(self, path):
         self.path = Path(path)

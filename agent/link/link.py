@@ -1,0 +1,171 @@
+"""The service's link to the broker: connects for ever, and keeps the subscriptions in place."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from paho.mqtt.client import topic_matches_sub
+from paho.mqtt.enums import MQTTProtocolVersion
+from paho.mqtt.reasoncodes import ReasonCode
+
+from agent.config import MqttSettings
+from agent.errors import InputError
+from agent.link.client import V5, address, protocols
+from agent.link.connection import Connection, dial
+from agent.link.inbox import Inbox
+from agent.link.login import log_in, until_any
+from agent.link.publisher import Publisher
+from agent.protocol.reports import OFFLINE, ONLINE
+from agent.protocol.topics import Topics
+from agent.troubles import Troubles, log
+
+RETRY_AFTER = (0.1, 30.0)  # a quarter of the outage so far, within these bounds
+_STEADY_AFTER = 10.0
+_FILTERS_PER_PACKET = 8  # the limit at AWS IoT
+
+
+class Link:
+    """`filters` are all that the broker's session may hold, so that those no longer wanted can be removed."""
+
+    def __init__(
+        self,
+        settings: MqttSettings,
+        topics: Topics,
+        troubles: Troubles,
+        publisher: Publisher,
+        inbox: Inbox,
+        filters: Iterable[str],
+    ) -> None:
+        self.settings = settings
+        self.filters = set(filters)
+        self.on_inbound: Callable[[], None] = lambda: None
+        self.on_online: Callable[[], None] = lambda: None
+        self.on_offline: Callable[[], None] = lambda: None
+        self.connects = 0
+        self.online_since: float | None = None
+        self._topics, self._troubles, self._publisher, self._inbox = topics, troubles, publisher, inbox
+        self._connection: Connection | None = None
+        self._wanted: set[str] = set()
+        self._asked: dict[int, list[str]] = {}
+        self._subscribed = asyncio.Event()
+        self._accepting = True
+        publisher.retain(topics.status, ONLINE)
+
+    async def run(self) -> None:
+        down_since = time.monotonic()
+        while True:
+            try:
+                connection = await log_in(self._dial, *protocols(self.settings))
+            except (OSError, InputError, UnicodeError) as error:
+                host, port = address(self.settings)
+                self._troubles.count("connects_failed", f"cannot connect to {host}:{port}: {error}")
+            else:
+                started = time.monotonic()
+                await self._serve(connection)
+                if time.monotonic() - started > _STEADY_AFTER:
+                    down_since = time.monotonic()
+            delay = min(max(RETRY_AFTER[0], (time.monotonic() - down_since) / 4), RETRY_AFTER[1])
+            await asyncio.sleep(delay * random.uniform(0.5, 1))  # a fleet must not return all at once
+
+    def subscribe(self, filters: Iterable[str]) -> None:
+        """Make these the subscriptions. Those that stay are left alone, and replay no retained message."""
+        before, self._wanted = self._wanted, _without_overlap(set(filters))
+        if self._connection:
+            self._change_subscriptions(self._connection, self._wanted - before)
+
+    def exchange(self) -> None:
+        """Send acknowledgements, and read on if the inbox has room again."""
+        if self._connection:
+            self._connection.exchange()
+
+    def keep_alive(self) -> None:
+        if self._connection:
+            self._connection.keep_alive()
+
+    def reconnect(self, settings: MqttSettings) -> None:
+        self.settings = settings
+        if self._connection:
+            self._connection.end("the broker settings changed")
+
+    def stop_accepting(self) -> None:
+        self._accepting = False
+        if self._connection:
+            self._connection.wire.accepting = False
+
+    async def sign_off(self) -> None:
+        """Publish `offline`, which a clean disconnect leaves to the client."""
+        if self.online_since is not None and await self._publisher.deliver(self._topics.status, OFFLINE):
+            assert self._connection
+            self._connection.disconnect()
+
+    async def _dial(self, protocol: MQTTProtocolVersion) -> Connection:
+        client_id = self.settings.client_id or f"ihomer-{self._topics.device}"
+        client = await asyncio.to_thread(dial, self.settings, client_id, protocol, self._topics.status)
+        connection = Connection(client, self._inbox, self.on_inbound)
+        connection.wire.accepting = self._accepting
+        return connection
+
+    async def _serve(self, connection: Connection) -> None:
+        self._connection, self._asked = connection, {}
+        connection.client.on_subscribe = self._granted
+        try:
+            self._change_subscriptions(connection, self._wanted)
+            subscribed = asyncio.ensure_future(self._subscribed.wait())
+            await until_any(subscribed, connection.ended)
+            subscribed.cancel()
+            if not connection.ended.done():  # `online` promises that what is sent from now on is heard
+                self._go_online(connection)
+            cause = await asyncio.shield(connection.ended)
+            if self._accepting:
+                self._troubles.count("connections_lost", f"lost the broker: {_explained(cause)}")
+        finally:
+            connection.end("the agent is stopping")
+            self._connection = self.online_since = None
+            self._publisher.detach()
+            self.on_offline()
+
+    def _go_online(self, connection: Connection) -> None:
+        self.connects += 1
+        self.online_since = time.monotonic()
+        version = "5" if connection.client.protocol == V5 else "3.1.1"
+        log.info("connected to %s:%d with MQTT %s", *address(self.settings), version)
+        self.on_online()
+        self._publisher.attach(connection)
+
+    def _change_subscriptions(self, connection: Connection, new: set[str]) -> None:
+        ordered = sorted(new)
+        for start in range(0, len(ordered), _FILTERS_PER_PACKET):
+            some = ordered[start : start + _FILTERS_PER_PACKET]
+            _, mid = connection.client.subscribe([(each, 1) for each in some])
+            self._asked[mid or 0] = some
+            self._subscribed.clear()
+        for stale in self.filters - self._wanted:
+            connection.client.unsubscribe(stale)
+            self._troubles.resolve("subscriptions_refused", about=stale)
+        self.filters = self._wanted
+        connection.exchange()
+
+    def _granted(self, _client: Any, _data: None, mid: int, codes: list[ReasonCode], _more: Any) -> None:
+        for wanted, code in zip(self._asked.pop(mid, []), codes, strict=False):
+            self._troubles.resolve("subscriptions_refused", about=wanted)
+            if code.is_failure:
+                refusal = f"the broker refused the subscription to {wanted}: {code}"
+                self._troubles.report("subscriptions_refused", refusal, about=wanted)
+        if not self._asked:
+            self._subscribed.set()
+
+
+def _explained(cause: str) -> str:
+    return f"{cause}; is another device using this name?" if cause == "Session taken over" else cause
+
+
+def _without_overlap(filters: set[str]) -> set[str]:
+    """Drop filters that another covers, since a broker may deliver a message once for each match."""
+
+    def covers(wide: str, narrow: str) -> bool:
+        return wide != narrow and topic_matches_sub(wide, narrow) and ("#" in wide or "#" not in narrow)
+
+    wild = [each for each in filters if "+" in each or "#" in each]
+    return {each for each in filters if not any(covers(wide, each) for wide in wild)}

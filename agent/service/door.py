@@ -1,0 +1,36 @@
+"""The gate with its key and its stored counter."""
+
+from contextlib import suppress
+
+from agent.config import Config
+from agent.config.secrets import read_command_key
+from agent.errors import InputError
+from agent.protocol.gate import Gate
+from agent.store.folder import StateFolder
+from agent.troubles import log
+
+FILE = "counter"
+
+
+def open_gate(folder: StateFolder, config: Config) -> Gate:
+    key = command_key(config)
+    gate = folder.load(FILE, lambda saved: Gate(config.device, config.trust, key, saved))
+    if gate is None:
+        gate = Gate(config.device, config.trust, key)
+        with suppress(OSError):  # reported; it is saved again with the first request
+            store_counter(folder, gate.save())
+    return gate
+
+
+def store_counter(folder: StateFolder, saved: bytes) -> None:
+    folder.save(FILE, saved, keep_previous=False)  # an earlier counter would let a replay in
+
+
+def command_key(config: Config) -> bytes | None:
+    if config.trust != "key":
+        return None
+    try:
+        return read_command_key(config.command_key_file)
+    except InputError as error:
+        log.warning("%s; commands and pushed configs will be refused", error)
+        return None

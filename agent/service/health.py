@@ -1,0 +1,89 @@
+"""The `health` report: sent within a second of any new trouble, and otherwise now and then."""
+
+import os
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+
+from agent import __version__
+from agent.link.publisher import Publisher
+from agent.protocol.reports import AssetHealth, Health
+from agent.service.asset import Asset
+from agent.troubles import Troubles
+
+EVERY = 10.0
+MAX_PROBLEMS = 20
+
+# Listed from the start, so that a dashboard can rely on them.
+_COUNTERS = dict.fromkeys(
+    ("frames_dropped", "outbox_dropped", "publishes_refused", "saves_failed", "files_set_aside"), 0
+)
+_ASSET_COUNTERS = dict.fromkeys(("frames_refused", "frames_dropped"), 0)
+
+
+class HealthReporter:
+    def __init__(self, topic: str, publisher: Publisher, troubles: Troubles) -> None:
+        self._topic, self._publisher, self._troubles = topic, publisher, troubles
+        self._started = self._sent_at = time.monotonic()
+        self._frames: dict[str, int] = {}
+        self._news: object = None
+
+    def tick(
+        self, assets: list[Asset], counters: Mapping[str, int], outbox: int, *, force: bool = False
+    ) -> None:
+        now = time.monotonic()
+        counters = _COUNTERS | dict(self._troubles.counters) | dict(counters)
+        problems = [*self._troubles.problems.values(), *(text for each in assets for text in _problems(each))]
+        news = (
+            counters,
+            problems,
+            outbox > 0,
+            [(dict(each.troubles.counters), _connected(each)) for each in assets],
+        )
+        if news == self._news and now - self._sent_at < EVERY and not force:
+            return
+        each_asset = {asset.name: self._asset_health(asset, now) for asset in assets}
+        health = Health(
+            version=__version__,
+            ts=time.time(),
+            uptime=round(now - self._started, 1),
+            memory_bytes=int(Path("/proc/self/statm").read_bytes().split()[1]) * os.sysconf("SC_PAGE_SIZE"),
+            frames_per_second=round(sum(each.frames_per_second for each in each_asset.values()), 2),
+            outbox=outbox,
+            counters=counters,
+            problems=problems[:MAX_PROBLEMS],
+            assets=each_asset,
+        )
+        self._publisher.retain(self._topic, msgspec.json.encode(health), perishable=True)
+        self._news, self._sent_at = news, now
+        self._frames = {name: each.frames for name, each in each_asset.items()}
+
+    def _asset_health(self, asset: Asset, now: float) -> AssetHealth:
+        monitor = asset.monitor
+        new_frames = monitor.frames - self._frames.get(asset.name, monitor.frames)
+        history = asset.history.counters if asset.history else {}
+        return AssetHealth(
+            frames=monitor.frames,
+            frames_per_second=round(new_frames / max(now - self._sent_at, 1e-3), 2),
+            model_bytes=monitor.model.nbytes if monitor.model else 0,
+            connected=_connected(asset),
+            counters={
+                **_ASSET_COUNTERS,
+                **asset.feed.counters,
+                **history,
+                **monitor.counters,
+                **asset.troubles.counters,
+            },
+        )
+
+
+def _connected(asset: Asset) -> bool | None:
+    return asset.feed.reader.connected if asset.feed.reader else None
+
+
+def _problems(asset: Asset) -> list[str]:
+    reader = asset.feed.reader
+    unplugged = [f"{asset.name}: {reader.name}: {reader.error}"] if reader and reader.error else []
+    return [*asset.troubles.problems.values(), *unplugged]

@@ -1,0 +1,99 @@
+"""The work loop: takes what the feeds and the broker have brought, in order, and gives it to the monitors."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+
+from paho.mqtt.client import topic_matches_sub
+
+from agent.errors import InputError
+from agent.link.inbox import Inbound, Inbox
+from agent.link.link import Link
+from agent.service.asset import Asset
+from agent.service.courier import Courier
+from agent.service.plant import Plant
+from agent.service.reporter import Reporter
+from agent.troubles import Troubles
+
+BATCH = 256  # frames, after which the loop sees to its other work
+_MAX_ROUTES = 4096
+
+
+class Intake:
+    """`on_request` is awaited once every frame that came before the request has been processed."""
+
+    def __init__(
+        self,
+        plant: Plant,
+        inbox: Inbox,
+        link: Link,
+        courier: Courier,
+        reporter: Reporter,
+        troubles: Troubles,
+        on_request: Callable[[Inbound], Awaitable[None]],
+    ) -> None:
+        self.turn = asyncio.Lock()  # while it is held, no monitor changes
+        self._plant, self._inbox, self._link, self._courier = plant, inbox, link, courier
+        self._reporter, self._troubles, self._on_request = reporter, troubles, on_request
+        self._routes: dict[str, list[Asset]] = {}
+
+    async def run(self) -> None:
+        waiting = self._plant.frames_waiting
+        while True:
+            await waiting.wait()
+            waiting.clear()
+            await self.step()
+            if self._inbox:
+                waiting.set()
+                await asyncio.sleep(0)
+
+    async def step(self) -> None:
+        async with self.turn:
+            assets = self._plant.assets.values()
+            for asset in assets:
+                if asset.feed.reader:
+                    for frames, arrival in asset.feed.take():
+                        asset.add(frames, arrival)
+            request = self._decode_until_request()
+            for asset in assets:
+                if events := asset.process():
+                    self._reporter.events(asset, events)
+            if request:
+                await self._on_request(request)
+        self._link.exchange()
+        if self._courier.is_behind:
+            await self._courier.written()
+
+    def forget_routes(self) -> None:
+        self._routes.clear()
+
+    def _decode_until_request(self) -> Inbound | None:
+        arrival, now, count = time.time(), time.monotonic(), 0
+        while count < BATCH and (message := self._inbox.take()):
+            topic, payload, retained, duplicate, packet_id, receipt = message
+            if receipt:
+                return message
+            count += 1
+            for asset in self._routes.get(topic) or self._route(topic):
+                try:
+                    frames = asset.feed.decoder.decode(
+                        topic, payload, retained=retained, duplicate=duplicate, now=now, mid=packet_id
+                    )
+                except InputError as error:
+                    asset.troubles.count("frames_refused", str(error))
+                else:
+                    asset.add(frames, arrival)
+                    count += len(payload) // 1024  # a list of frames, or a waveform
+        return None
+
+    def _route(self, topic: str) -> list[Asset]:
+        assets = [
+            asset
+            for asset in self._plant.assets.values()
+            if any(topic_matches_sub(each, topic) for each in asset.feed.decoder.filters)
+        ]
+        if not assets:
+            self._troubles.count("messages_unrouted", f"no asset takes its frames from {topic}")
+        elif len(self._routes) < _MAX_ROUTES:
+            self._routes[topic] = assets
+        return assets

@@ -1,0 +1,70 @@
+"""Bringing back an asset's history and monitor from the last good state on disk."""
+
+import sqlite3
+from functools import partial
+from pathlib import Path
+
+from agent.config import AssetConfig
+from agent.errors import InputError
+from agent.monitor.monitor import Monitor
+from agent.store.folder import StateFolder
+from agent.store.history import SqliteHistory
+from agent.troubles import Troubles
+from ihomer_lite import from_bytes
+
+FILE_PARTS = ("signals", "learning")  # the third part, "alarms", is stored with the events
+
+
+def stored_name(asset: str, part: str) -> str:
+    return f"assets/{asset}/{part}"
+
+
+def open_history(folder: StateFolder, asset: str, max_bytes: int, troubles: Troubles) -> SqliteHistory | None:
+    """None if the disk will not have it now, as when it is full."""
+    try:
+        connect = partial(SqliteHistory, max_bytes=max_bytes)
+        history = folder.open_database(stored_name(asset, "history.db"), connect)
+    except (OSError, sqlite3.Error) as error:
+        troubles.report("history_unavailable", f"cannot open the history, so labels must wait: {error}")
+        return None
+    troubles.resolve("history_unavailable")
+    return history
+
+
+def restore_monitor(
+    folder: StateFolder,
+    asset: str,
+    settings: AssetConfig,
+    history: SqliteHistory | None,
+    alarms: bytes | None,
+    troubles: Troubles,
+) -> Monitor:
+    def built(**saved: bytes | None) -> Monitor:
+        return Monitor(settings, history, saved={part: data for part, data in saved.items() if data})
+
+    def checked(part: str, data: bytes) -> bytes:
+        built(**{part: data})
+        return data
+
+    try:
+        return built(
+            alarms=alarms, **{part: folder.load(stored_name(asset, part), bytes) for part in FILE_PARTS}
+        )
+    except InputError:
+        raise
+    except ValueError:  # damage that the files' checksums do not show; find the part that has it
+        saved = {part: folder.load(stored_name(asset, part), partial(checked, part)) for part in FILE_PARTS}
+    try:
+        return built(alarms=alarms, **saved)
+    except ValueError as error:
+        troubles.report("files_set_aside", f"the stored alarm states were damaged, and start afresh: {error}")
+        return built(**saved)
+
+
+def adopt_initial_model(monitor: Monitor, path: str) -> None:
+    try:
+        monitor.adopt(from_bytes(Path(path).read_bytes()))
+    except OSError as error:
+        raise InputError(f"initial_model {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise InputError(f"initial_model {path}: {error}") from None

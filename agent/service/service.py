@@ -1,0 +1,229 @@
+"""The service's parts put together, from the start to a clean stop."""
+
+import asyncio
+import signal
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import closing, suppress
+from pathlib import Path
+
+import msgspec
+
+from agent.config import load_config
+from agent.config.remote import ActiveConfig, activate
+from agent.link.client import make_client
+from agent.link.inbox import Inbound, Inbox
+from agent.link.link import Link
+from agent.link.publisher import Publisher
+from agent.service import systemd
+from agent.service.actions import Actions
+from agent.service.asset import Asset
+from agent.service.courier import Courier
+from agent.service.door import command_key, open_gate
+from agent.service.health import HealthReporter
+from agent.service.intake import Intake
+from agent.service.plant import Change, Plant, stop_feeds
+from agent.service.reporter import Reporter
+from agent.service.requests import Requests
+from agent.service.saver import Saver
+from agent.service.settings import Settings, stored_config
+from agent.service.sharing import Sharer
+from agent.store.folder import StateFolder
+from agent.store.outbox import Outbox
+from agent.times import seconds
+from agent.troubles import Troubles, log
+
+TICK = 1.0
+GRACE = 5.0  # for each step of a stop that needs the broker
+
+
+async def serve(path: Path, recordings: Path | None = None) -> None:
+    """Run until SIGTERM or SIGINT."""
+    local = activate(load_config(path), path.parent)
+    make_client(local.config.mqtt, "")  # so that an unreadable password or certificate is an error now
+    troubles = Troubles()
+    with (
+        closing(StateFolder(Path(local.config.state_dir), troubles)) as folder,
+        closing(Outbox(folder, troubles, 2**62)) as outbox,
+    ):
+        await Service(path, stored_config(folder, local), folder, outbox, troubles, recordings).run()
+
+
+class _OnBroker(msgspec.Struct):
+    """What this device has left on the broker, so that a later run can clear what it no longer wants."""
+
+    topics: list[str] = []
+    filters: list[str] = []
+
+
+class Service:
+    def __init__(
+        self,
+        path: Path,
+        active: ActiveConfig,
+        folder: StateFolder,
+        outbox: Outbox,
+        troubles: Troubles,
+        recordings: Path | None,
+    ) -> None:
+        self._gate = gate = open_gate(folder, active.config)
+        self._topics = topics = gate.topics
+        left = msgspec.json.decode(outbox.values.get(topics.base, b"{}"), type=_OnBroker)
+        self._inbox = inbox = Inbox(self._is_request)
+        self._publisher = publisher = Publisher(troubles, left.topics)
+        self._link = link = Link(active.config.mqtt, topics, troubles, publisher, inbox, left.filters)
+        self._courier = courier = Courier(outbox, link, publisher)
+        self._reporter = reporter = Reporter(topics, publisher, courier, troubles)
+        self._health = HealthReporter(topics.health, publisher, troubles)
+        self._plant = plant = Plant(folder, topics, courier.values, recordings)
+        snapshot = asyncio.Lock()
+        self._sharer = sharer = Sharer(topics, link, inbox, publisher, snapshot)
+        self._saver = saver = Saver(folder, sharer.offer, snapshot)
+        self._settings = settings = Settings(
+            path, active, folder, plant, saver.worker, troubles, self._switch
+        )
+        actions = Actions(plant, settings, saver, sharer, courier, reporter)
+        self._requests = Requests(
+            gate, actions, settings, folder, saver.worker, link, courier, reporter, troubles
+        )
+        self._intake = Intake(plant, inbox, link, courier, reporter, troubles, self._on_request)
+        self._stop, self._reload = asyncio.Event(), asyncio.Event()
+        link.on_inbound = plant.frames_waiting.set
+        link.on_online = self._on_online
+        link.on_offline = lambda: sharer.disconnected(self._assets)
+
+    @property
+    def _assets(self) -> list[Asset]:
+        return list(self._plant.assets.values())
+
+    async def run(self) -> None:
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGTERM, self._stop.set)
+        loop.add_signal_handler(signal.SIGINT, self._stop.set)
+        loop.add_signal_handler(signal.SIGHUP, self._reload.set)
+        await self._switch(self._plant.prepare(self._settings.active.config))
+        async with asyncio.TaskGroup() as group:  # If any of these fails the process ends, and is restarted.
+            carriers = [self._link.run(), self._courier.run(), self._intake.run()]
+            chores = [_each_tick(self._tick), _each_tick(self._save), _each_tick(self._sharer.share_due)]
+            watch = [systemd.feed_watchdog(self._is_working), self._reload_when_asked()]
+            tasks = [group.create_task(each) for each in (*carriers, *chores, *watch)]
+            if interrupted := self._settings.interrupted():
+                self._reporter.result(interrupted)
+                await self._courier.written()
+                await self._settings.answered()
+            log.info("%s is watching %s", self._topics.device, ", ".join(self._plant.assets) or "no asset")
+            systemd.notify("READY=1")
+            await self._stop.wait()
+            systemd.notify("STOPPING=1")
+            await self._shut_down()
+            for task in tasks:
+                task.cancel()
+
+    async def _switch(self, change: Change) -> None:
+        """Put a prepared change into force, along with the rest of the active config."""
+        active = self._settings.active
+        await self._plant.commit(change)
+        self._intake.forget_routes()
+        self._gate.trust, self._courier.outbox.max_bytes = active.config.trust, active.config.outbox_bytes
+        if active.config.mqtt != self._link.settings:
+            self._link.reconnect(active.config.mqtt)
+        self._link.subscribe([*self._gate.filters, self._topics.checkpoint("+"), *self._plant.filters])
+        for asset in change.removed:
+            await self._saver.retire(asset)
+            self._sharer.forget(asset.name)
+        for asset in change.added:
+            self._sharer.offer(asset)
+        self._reporter.layout(active, self._assets)
+        self._reporter.config(active, self._gate)
+        self._remember_broker()
+
+    def _is_request(self, topic: str) -> bool:
+        topics, asset = self._topics, self._topics.asset_of(topic) or ""
+        return topic in (topics.commands, topics.config_set, topics.labels(asset), topics.checkpoint(asset))
+
+    async def _on_request(self, message: Inbound) -> None:
+        assert message.receipt
+        asset = self._topics.asset_of(message.topic)
+        if asset and message.topic == self._topics.checkpoint(asset):
+            self._sharer.heard(asset, message.payload)
+            message.receipt.acknowledge()
+        else:
+            await self._requests.handle(message, message.receipt)
+
+    def _on_online(self) -> None:
+        self._report(force=True)
+        self._courier.tick()
+
+    async def _tick(self) -> None:
+        self._link.keep_alive()
+        self._courier.tick()
+        async with self._intake.turn:
+            for asset in self._assets:
+                if not self._stop.is_set() and (events := asset.tick(time.monotonic())):
+                    self._reporter.events(asset, events)
+            self._report()
+
+    def _report(self, *, force: bool = False) -> None:
+        for asset in self._assets:
+            self._reporter.state(asset)
+        counters = {**self._gate.counters, "frames_dropped": self._inbox.dropped}
+        self._health.tick(self._assets, counters, len(self._courier.outbox), force=force)
+        self._remember_broker()
+
+    def _remember_broker(self) -> None:
+        left = _OnBroker(sorted(self._publisher.topics), sorted(self._link.filters))
+        self._courier.post(values={self._topics.base: msgspec.json.encode(left)})
+
+    async def _save(self) -> None:
+        for asset in self._assets:
+            if self._stop.is_set() or self._plant.assets.get(asset.name) is not asset:
+                return
+            if asset.history is None:
+                async with self._intake.turn:
+                    self._plant.reopen_history(asset)
+            await self._saver.save_due(asset, seconds(self._settings.active.config.checkpoint_every))
+
+    async def _reload_when_asked(self) -> None:
+        while True:
+            await self._reload.wait()
+            self._reload.clear()
+            async with self._intake.turn:
+                if not self._stop.is_set():
+                    await self._settings.reload()
+                    self._gate.key = command_key(self._settings.active.config)
+
+    def _is_working(self) -> bool:
+        return not (self._saver.worker.is_stuck or self._courier.worker.is_stuck)
+
+    async def _shut_down(self) -> None:
+        await _within_grace(self._sharer.listen(self._assets))
+        self._link.stop_accepting()
+        while self._inbox:  # It may hold a config that starts a reader.
+            await self._intake.step()
+        await stop_feeds([asset.feed for asset in self._assets])
+        await self._intake.step()
+        if self._requests.under_way:
+            await asyncio.wait(self._requests.under_way, timeout=GRACE)
+        for asset in self._assets:
+            await self._saver.retire(asset)
+        self._report(force=True)
+        await self._courier.written()
+        await _within_grace(self._sign_off())
+        self._remember_broker()
+        await self._courier.written()
+        log.info("stopped")
+
+    async def _sign_off(self) -> None:
+        await self._sharer.share_due(stopping=True)
+        await self._link.sign_off()
+
+
+async def _each_tick(chore: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        await asyncio.sleep(TICK - time.monotonic() % TICK)  # all at the same moment: one wake-up
+        await chore()
+
+
+async def _within_grace(step: Awaitable[None]) -> None:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(step, GRACE)

@@ -1,0 +1,123 @@
+"""Changing the config of a running device: validate, apply, verify, and else roll back.
+
+New monitors are built and tried beside the running ones, which stay as they are until the new config is on
+disk. So to roll back is to let the new ones go, and a crash leaves one whole config or the other.
+"""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from agent.config import load_config
+from agent.config.remote import ActiveConfig, activate
+from agent.errors import InputError
+from agent.link.client import make_client
+from agent.protocol.requests import ConfigPush, Result, Status, answer
+from agent.service.plant import Change, Plant
+from agent.service.worker import Worker
+from agent.store.folder import StateFolder
+from agent.troubles import Troubles, log
+
+FILE = "config"
+ATTEMPT = "config-attempt"  # there from when a push is taken up until it is answered
+
+
+class _Attempt(msgspec.Struct):
+    id: str | None
+    version: int
+
+
+def stored_config(folder: StateFolder, local: ActiveConfig) -> ActiveConfig:
+    """The local config with what was pushed laid over it; stored, so that later edits can be told apart."""
+    found = folder.load(FILE, lambda saved: (activate(local.config, local.folder, saved), saved))
+    active, saved = found or (local, None)
+    if active.save() != saved:
+        with suppress(OSError):  # reported
+            folder.save(FILE, active.save())
+    if active.notice:
+        log.warning("%s", active.notice)
+    return active
+
+
+class Settings:
+    """Call `push` and `reload` while no monitor changes. `switch` makes a prepared change the running one."""
+
+    def __init__(
+        self,
+        path: Path,
+        active: ActiveConfig,
+        folder: StateFolder,
+        plant: Plant,
+        disk: Worker,
+        troubles: Troubles,
+        switch: Callable[[Change], Awaitable[None]],
+    ) -> None:
+        self.active = active
+        self._path, self._folder, self._plant, self._disk = path, folder, plant, disk
+        self._troubles, self._switch = troubles, switch
+
+    def interrupted(self) -> Result | None:
+        """The answer to a push that the last run did not live to give."""
+        attempt = self._folder.load(ATTEMPT, lambda saved: msgspec.json.decode(saved, type=_Attempt))
+        if attempt is None:
+            return None
+        push, version = ConfigPush(attempt.id, {}), self.active.config.version
+        if version >= attempt.version:
+            return answer(push, "accepted", f"version {version} is in force")
+        return answer(
+            push, "rolled-back", f"the agent stopped while applying it; version {version} is in force"
+        )
+
+    async def answered(self) -> None:
+        with suppress(OSError):
+            await self._disk.run(self._folder.remove, ATTEMPT)
+
+    async def push(self, push: ConfigPush, taken_up: Callable[[], Awaitable[None]]) -> tuple[Status, str]:
+        """`taken_up` uses the request up, so that one which kills the agent is not delivered for ever."""
+        candidate = self.active.pushed(push.document)
+        version, changes = candidate.config.version, candidate.changes_from(self.active)
+        if not changes and version == self.active.config.version:
+            return "unchanged", f"version {version} is in force already"
+        try:
+            await self._disk.run(self._folder.save, ATTEMPT, msgspec.json.encode(_Attempt(push.id, version)))
+            await taken_up()
+            await self._apply(candidate, must_store=True)
+        except Exception as error:
+            cause = f"{error}; version {self.active.config.version} is still in force"
+            self._troubles.count(
+                "configs_rolled_back", cause, trace=not isinstance(error, InputError | OSError)
+            )
+            return "rolled-back", cause
+        if not changes:
+            return "unchanged", f"these settings were in force already, and are now version {version}"
+        log.info("config version %d is in force", version)
+        return "accepted", f"version {version} is in force, and changed {', '.join(changes)}"
+
+    async def reload(self) -> None:
+        """Read the local file again. If anything is wrong with it, go on as before."""
+        before = self.active.config
+        try:
+            candidate = activate(load_config(self._path), self._path.parent, self.active.save())
+            if (candidate.config.device, candidate.config.state_dir) != (before.device, before.state_dir):
+                raise InputError("a new device or state_dir needs a restart")
+            make_client(candidate.config.mqtt, "")  # reads the password and the certificates
+            await self._apply(candidate, must_store=False)
+        except Exception as error:
+            self._troubles.report("reloads_failed", f"{self._path} was not reloaded: {error}")
+        else:
+            self._troubles.resolve("reloads_failed")
+            log.info("reloaded %s%s", self._path, f"; {candidate.notice}" if candidate.notice else "")
+
+    async def _apply(self, candidate: ActiveConfig, *, must_store: bool) -> None:
+        change = self._plant.prepare(candidate.config)
+        try:
+            change.verify()
+            with suppress(*() if must_store else [OSError]):
+                await self._disk.run(self._folder.save, FILE, candidate.save())
+        except BaseException:
+            change.discard()
+            raise
+        self.active = candidate
+        await self._switch(change)

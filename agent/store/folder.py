@@ -1,0 +1,153 @@
+"""The state folder: one owner, a format version, and files that survive a power cut."""
+
+import fcntl
+import gzip
+import os
+import sqlite3
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from agent.errors import InputError, RunError
+from agent.troubles import Troubles
+
+FORMAT = 1
+_CHUNK = 2**16
+
+T = TypeVar("T")
+
+
+class StateFolder:
+    """Each file is gzip, whose checksum shows damage and which spares the SD card a model's empty space."""
+
+    def __init__(self, path: Path, troubles: Troubles) -> None:
+        self.path = path
+        self._troubles = troubles
+        try:
+            path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._lock = os.open(path, os.O_RDONLY)  # the folder itself, which works on a full disk too
+        except OSError as error:
+            raise RunError(f"cannot use {path} as state_dir: {error.strerror}") from None
+        try:
+            self._claim()
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        os.close(self._lock)
+
+    def save(self, name: str, data: bytes, *, keep_previous: bool = True) -> int:
+        """Replace a file durably and at once. Gives the bytes written; on `OSError` the old one stands."""
+        path = self.path / name
+        partial = _sibling(path, "partial")
+        try:
+            self.make_room_for(name)
+            with partial.open("wb") as file:
+                with gzip.GzipFile("", "wb", 1, file, mtime=0) as packed:
+                    for start in range(0, len(data), _CHUNK):
+                        packed.write(data[start : start + _CHUNK])
+                file.flush()
+                os.fsync(file.fileno())
+                written = file.tell()
+            if keep_previous and path.exists():
+                path.replace(_sibling(path, "previous"))
+            partial.replace(path)
+            _sync_folder(path.parent)
+        except OSError as error:
+            with suppress(OSError):
+                partial.unlink()
+            self._troubles.report("saves_failed", f"cannot save {name}: {error.strerror}", about=name)
+            raise
+        self._troubles.resolve("saves_failed", about=name)
+        return written
+
+    def load(self, name: str, parse: Callable[[bytes], T]) -> T | None:
+        """What `parse` makes of the newest good copy, or None. A damaged copy is set aside and reported.
+
+        `parse` raises `ValueError` for damage, and `InputError` for a sound file that does not suit.
+        """
+        for path in (self.path / name, _sibling(self.path / name, "previous")):
+            try:
+                return parse(_unpacked(path))
+            except FileNotFoundError:
+                continue
+            except InputError as error:
+                raise InputError(f"{path}: {error}") from None
+            except PermissionError:
+                raise
+            except (ValueError, OSError, zlib.error) as error:
+                self.set_aside(path, error)
+        return None
+
+    def remove(self, name: str) -> None:
+        (self.path / name).unlink(missing_ok=True)
+
+    def open_database(self, name: str, connect: Callable[[Path], T]) -> T:
+        """`connect` to an SQLite file, or to a new one in the place of one that is corrupt."""
+        self.make_room_for(name)
+        try:
+            return connect(self.path / name)
+        except sqlite3.DatabaseError as error:
+            if not is_corruption(error):
+                raise
+            self.set_aside(self.path / name, error)
+            return connect(self.path / name)
+
+    def set_aside(self, path: Path, cause: Exception) -> None:
+        """Keep the latest damaged copy of a file for a person to look at."""
+        damaged = _sibling(path, "damaged")
+        for ending in ("-wal", "-shm", ""):
+            with suppress(FileNotFoundError):
+                os.replace(f"{path}{ending}", f"{damaged}{ending}")
+        name = str(path.relative_to(self.path))
+        message = f"{name} was damaged ({cause}), and is set aside as {damaged.name}"
+        self._troubles.report("files_set_aside", message, about=name)
+
+    def make_room_for(self, name: str) -> None:
+        """Create the folders that lead to `name`, durably."""
+        for part in reversed(Path(name).parents[:-1]):
+            if not (self.path / part).is_dir():
+                (self.path / part).mkdir(exist_ok=True)
+                _sync_folder((self.path / part).parent)
+
+    def _claim(self) -> None:
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise RunError(
+                f"another agent is using the state folder {self.path}; each needs its own"
+            ) from None
+        if not os.access(self.path, os.W_OK) and not os.statvfs(self.path).f_flag & os.ST_RDONLY:
+            raise RunError(f"cannot use {self.path} as state_dir: this user may not write there")
+        found = self.load("format", int)
+        if found is None:
+            with suppress(OSError):  # reported, and a full disk does not stop monitoring
+                self.save("format", b"%d\n" % FORMAT)
+        elif found > FORMAT:
+            raise InputError(f"{self.path} has state format {found}, and this version reads format {FORMAT}")
+
+
+def is_corruption(error: Exception) -> bool:
+    """False for a full or failing disk, which SQLite reports as a kind of `DatabaseError` too."""
+    return type(error) is sqlite3.DatabaseError
+
+
+def _sibling(path: Path, ending: str) -> Path:
+    return path.with_name(f"{path.name}.{ending}")
+
+
+def _unpacked(path: Path) -> bytes:
+    packed = path.read_bytes()
+    size = int.from_bytes(packed[-4:], "little")  # gzip's trailer; one allocation, not a doubling buffer
+    return zlib.decompress(packed, wbits=31, bufsize=min(size, 1100 * len(packed), 2**26) + 1)
+
+
+def _sync_folder(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

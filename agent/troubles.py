@@ -1,0 +1,42 @@
+"""What went wrong in the service: counted for `health`, and logged at a limited rate."""
+
+import logging
+import sys
+import time
+from collections import Counter, defaultdict
+
+from agent.protocol.limits import RateLimit
+
+LOG_RATE = (1 / 60, 10)  # lines a second and burst, for each kind of trouble
+
+log = logging.getLogger("ihomer")
+
+
+class Troubles:
+    """`counters` only rise. `problems` need a person, and stand until their cause has gone."""
+
+    def __init__(self, prefix: str = "") -> None:
+        self.counters: Counter[str] = Counter()
+        self.problems: dict[str, str] = {}
+        self._prefix = prefix
+        self._rates: dict[str, RateLimit] = defaultdict(lambda: RateLimit(*LOG_RATE))
+
+    def count(self, counter: str, message: str, amount: int = 1, *, trace: bool = False) -> None:
+        self.counters[counter] += amount
+        if self._rates[counter].allow(time.monotonic()):
+            line = f"{self._prefix}{printable(message)} ({counter}: {self.counters[counter]})"
+            log.warning("%s", line, exc_info=sys.exception() if trace else None)
+
+    def report(self, counter: str, message: str, *, about: str = "") -> None:
+        """Count, and keep as a problem until `resolve` is called with the same `counter` and `about`."""
+        self.problems[counter + about] = self._prefix + message
+        self.count(counter, message)
+
+    def resolve(self, counter: str, *, about: str = "") -> None:
+        self.problems.pop(counter + about, None)
+
+
+def printable(text: str) -> str:
+    """One line for the log, in which a sender's control characters stay text."""
+    text = text[:1000]
+    return text if text.isprintable() else repr(text)[1:-1]

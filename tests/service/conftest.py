@@ -1,0 +1,17 @@
+import pytest
+
+from tests.support.pump import Pump
+from tests.support.site import LIMITED, Site
+
+
+@pytest.fixture
+def site(agent, listener):
+    """One pump with a limit on `temp`, not yet started."""
+    agent.configure(LIMITED)
+    yield Site(agent, listener)
+    assert "Traceback" not in agent.log or "staged" in agent.log, agent.log
+
+
+@pytest.fixture
+def pump():
+    return Pump()
