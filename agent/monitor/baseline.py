@@ -145,6 +145,12 @@ class Baseline:
             if learnt.sample:
                 learnt.sample.blank(start, end)
 
+    def calm(self, current: int) -> None:
+        """The machine is sound again, so what the other regimes last saw of it is out of date."""
+        for regime, learnt in self._saved.regimes.items():
+            for group in learnt.groups if regime != current else ():
+                group.state[:] = 0
+
     def restart(self) -> None:
         self._saved.epoch += 1
         self._saved.regimes.clear()

@@ -12,7 +12,7 @@ from agent.monitor.frames import Floats
 JUMP_SIGMAS = 6.0
 LEVEL_SIGMAS = 6.0
 JOINT_SIGMAS = 5.6  # one frame in 100 million
-LEAST_LEVEL_SHIFT = 2.5  # of the channel itself: a smaller shift is not worth a call-out
+LEAST_LEVEL_SHIFT = 2.0  # of the channel itself: a smaller shift is not worth a call-out
 LEAST_VARIANCE_RATIO = 10.0
 
 
@@ -158,5 +158,6 @@ def _signal_limits(signals: Floats, follows: np.ndarray, distrust: float) -> Flo
     uncertain_mean = 3 * (1 + lag) / (1 - lag) / len(signals)
     discount = 1 + distrust * np.minimum(np.maximum(_wander(signals), uncertain_mean), 1)
     jump = np.maximum(JUMP_SIGMAS * discount, 1.2 * np.abs(filled).max(axis=0))
-    level = np.maximum(LEVEL_SIGMAS * smoothed_sigma(SLOW), LEAST_LEVEL_SHIFT) * discount
+    least_shift = LEAST_LEVEL_SHIFT + 600 / max(len(signals), 400)  # few rows vouch for a level less well
+    level = np.maximum(LEVEL_SIGMAS * smoothed_sigma(SLOW), least_shift) * discount
     return np.array([jump, level, 3 * smoothed_sigma(FAST)])

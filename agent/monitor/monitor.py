@@ -244,8 +244,14 @@ class Monitor:
             if not self._alignment.ready(self._faults.model, scene):
                 verdicts[:, :abnormal] = PAUSE
         why = partial(explain, self.settings, self._baseline.references.get(scene), frames, judgement.blame)
+        was_abnormal = panel.alarms["abnormal"].raised
         changes, raised = panel.advance(frames, first, verdicts, probabilities, why)
         events += changes
+        if (
+            self.settings.regime
+            and (np.append(was_abnormal, raised[:-1, abnormal]) > raised[:, abnormal]).any()
+        ):
+            self._baseline.calm(regime)
         if drifts := self._drifts(frames, judgement.shifts):
             events = sorted(events + drifts, key=lambda event: event.frame)
 
