@@ -1,0 +1,95 @@
+"""What the demo plays, and what it must see."""
+
+import contextlib
+from dataclasses import replace
+
+from agent.config import MqttSettings
+from agent.dashboards.board import News
+from agent.dashboards.screen import Screen
+from agent.demo.rig import HOST, Rig
+from agent.errors import RunError
+from agent.operator.session import Session
+from agent.protocol.reports import AlarmReport, DriftReport
+from agent.protocol.topics import Topics
+from agent.simulator import Scenario, simulate
+from agent.simulator.live import paced
+from agent.simulator.settings import ASSET_TOML
+
+DEVICE = "demo"
+SCENARIO = Scenario(seed=5, duration="120d", quiet="6d", fault_every="12d", wear_time="6d", order_share=1.0)
+CONCEPT_DRIFT_AT = "75d"
+MUST_SEE = ("a fault raised", "a fault cleared", "a drift alarm", "a checkpoint")
+_FRAMES_PER_SECOND = 300
+_CHECKPOINT_EVERY = 20
+
+_INTRODUCTION = """\
+Two simulated pumps wear, fail and are repaired, over {duration} of their time.
+pump1 is on a serial line, and its frames carry labels. After {drift}, its faults change their looks.
+pump2 is on MQTT and has no labels, only work orders that come days late.
+"""
+
+
+def play(speed: float) -> None:
+    """Run the story, `speed` times as fast as usual. Raises `RunError` if part of it never showed."""
+    print(_INTRODUCTION.format(duration=SCENARIO.duration, drift=CONCEPT_DRIFT_AT), flush=True)
+    with contextlib.ExitStack() as cleanup:
+        rig = Rig(cleanup)
+        port = rig.start_broker()
+        session = cleanup.enter_context(Session(MqttSettings(HOST, port, protocol="3.1.1")))
+        screen = cleanup.enter_context(Screen(session, DEVICE))
+        rig.start_agent(_config(rig, port, speed))
+        seen = _feed(rig, session, screen, speed * _FRAMES_PER_SECOND)
+        screen.log_table()
+    if missing := [what for what in MUST_SEE if what not in seen]:
+        raise RunError(f"the demo ended without {' or '.join(missing)}")
+    print(f"\nSeen: {', '.join(MUST_SEE)}.")
+
+
+def _config(rig: Rig, port: int, speed: float) -> str:
+    return f"""\
+device = "{DEVICE}"
+state_dir = "state"
+checkpoint_every = {_CHECKPOINT_EVERY / speed}
+trust = "broker"
+
+[mqtt]
+host = "{HOST}"
+port = {port}
+protocol = "3.1.1"
+
+[assets.pump1]
+source = {{ serial = "{rig.serial_port}" }}
+{ASSET_TOML}
+[assets.pump2]
+{ASSET_TOML}"""
+
+
+def _feed(rig: Rig, session: Session, screen: Screen, rate: float) -> set[str]:
+    seen: set[str] = set()
+
+    def follow(duration: float) -> None:
+        seen.update(map(_kind, screen.follow(duration)))
+
+    def counted() -> list[int]:
+        follow(0.05)
+        device = screen.board.devices.get(DEVICE)
+        assets = device.assets.values() if device and device.online else ()
+        return [asset.state.frames for asset in assets if asset.state]
+
+    wired = simulate(replace(SCENARIO, concept_drift_at=CONCEPT_DRIFT_AT), 1)
+    remote = simulate(SCENARIO, 2)
+    rig.wait("the agent to come online", lambda: len(counted()) == 2)
+    for line, message in zip(
+        paced(wired, rate, labelled=True), paced(remote, rate, labelled=False), strict=True
+    ):
+        rig.write_serial(line.lines)
+        message.publish(session, Topics(DEVICE), remote.name)
+        follow(0)
+    rig.wait("the agent to take the last frames", lambda: counted() == [SCENARIO.frames] * 2)
+    return seen
+
+
+def _kind(news: News) -> str:
+    if isinstance(news.what, AlarmReport):
+        return f"a {news.what.kind} {news.what.change}"
+    return "a drift alarm" if isinstance(news.what, DriftReport) else "a checkpoint"
