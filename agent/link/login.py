@@ -26,8 +26,8 @@ async def log_in(
 ) -> Connection:
     """An accepted connection, or `OSError` with the cause.
 
-    A 3.1.1 broker may refuse version 5, hang up, or misread it and wait for more. So after a short silence the
-    older version is tried beside it. If the first is answered after all, the broker was only slow.
+    A 3.1.1 broker may refuse version 5, hang up, or misread it and wait for more. So after a short silence
+    the older version is tried beside it. If the first is answered after all, the broker was only slow.
     """
     first = await dial(best)
     await until_any(first.answer, first.ended, timeout=_TRY_OLDER_AFTER if older else ANSWER_WITHIN)

@@ -40,8 +40,11 @@ class Reporter:
         self._faults(asset, set(state.alarms))  # their evidence moves on
 
     def result(self, result: Result) -> None:
-        """A refusal is not stored, so that junk cannot wear the disk."""
-        if result.status != "refused":
+        """Refusals are not stored, so that junk cannot wear the disk.
+
+        That of a repeat is: the broker repeats a request after a crash, and the true answer must come first.
+        """
+        if result.status != "refused" or result.cause == "repeat":
             self._courier.post([Letter(RESULT, self._topics.result, _encode(result))])
         elif len(self._publisher) < MAX_WAITING_REFUSALS:
             self._publisher.send(self._topics.result, _encode(result))

@@ -22,7 +22,7 @@ def free_port():
 
 
 class Broker:
-    """Mosquitto, or amqtt. `settings` are further lines of mosquitto.conf, and may change between starts.
+    """Mosquitto, or amqtt. `settings` are further lines of mosquitto.conf.
 
     Mosquitto keeps sessions and retained messages across `stop`, and loses them at `kill`.
     """
@@ -50,6 +50,11 @@ class Broker:
     def stop(self):
         self.process.terminate()
         self.process.wait()
+
+    def restart(self, settings=""):
+        self.stop()
+        self.settings = settings
+        self.start()
 
     def kill(self):
         self.process.kill()

@@ -42,6 +42,11 @@ class Site:
         for index, frame in enumerate(frames, 1 - len(frames)):
             self.listener.publish(self.agent.topic(f"assets/{asset}/frames"), frame, qos=qos, wait=not index)
 
+    def teach(self, frames):
+        """In one message, and wait until they have been processed."""
+        self.send([frames])
+        self.ask("assets/pump1/labels", b"This is refused in its turn.")
+
     def wait(self, topic, test=lambda value: True, after=None):
         """A message since the last `start`."""
         return self.listener.wait(self.agent.topic(topic), test, after=self.mark if after is None else after)
@@ -63,13 +68,15 @@ class Site:
     def events(self, alarm, count, asset="pump1"):
         """The alarm's transitions, once there are `count`."""
 
-        def so_far():
-            return [
-                each for each in once_each(self.heard(f"assets/{asset}/events")) if each["alarm"] == alarm
-            ]
+        found = {}
 
-        self.wait(f"assets/{asset}/events", lambda _: len(so_far()) >= count, after=0)
-        return so_far()
+        def is_enough(event):
+            if event["alarm"] == alarm:
+                found[event["id"]] = event
+            return len(found) >= count
+
+        self.wait(f"assets/{asset}/events", is_enough, after=0)
+        return [each for each in once_each(self.heard(f"assets/{asset}/events")) if each["alarm"] == alarm]
 
     def ask(self, topic, payload, request_id=None):
         """Publish a request, and wait for its answer."""

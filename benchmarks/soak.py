@@ -1,0 +1,50 @@
+"""Five million frames with outages, watching memory, open files and disk: python -m benchmarks.soak [FRAMES]"""
+
+import os
+import sys
+import time
+
+from benchmarks.service import mebibytes, two_assets
+from tests.support.load import Load
+
+ROUND = 50_000
+OUTAGES = [("stop", "start"), None, ("freeze", "thaw"), None, None]
+
+
+def soak(frames=5_000_000):
+    """Yields a sample after each tenth. Four frames in five go over the pty, and go on through each outage."""
+    with two_assets("checkpoint_every = 30") as (site, port):
+        agent, by_broker, by_port = site.start().agent, Load(1), Load(2)
+        rounds, started = frames // ROUND, time.monotonic()
+        for number in range(1, rounds + 1):
+            site.send(by_broker.lines(ROUND // 5))
+            site.counted(by_broker.sent)
+            outage, before = OUTAGES[number % len(OUTAGES)], len(site.listener.heard)
+            if outage:
+                getattr(site.broker, outage[0])()
+            port.write(b"".join(by_port.lines(ROUND * 4 // 5 - 20) + by_port.lines(5, over_limit=True)))
+            port.write(b"".join(by_port.lines(15)))
+            if outage:
+                getattr(site.broker, outage[1])()
+            site.counted(by_port.sent, "pump2")
+            limits = site.events("limit:c0", 2 * number, "pump2")
+            site.mark = before
+            if number % 7 == 0:
+                port.unplug()
+                site.problem("no such port")
+                port.plug()
+            if number % max(rounds // 10, 1) == 0:
+                yield {
+                    "frames": by_broker.sent + by_port.sent,
+                    "seconds": round(time.monotonic() - started),
+                    "memory_mib": mebibytes(agent, "VmRSS"),
+                    "peak_mib": mebibytes(agent),
+                    "open_files": len(os.listdir(f"/proc/{agent.process.pid}/fd")),
+                    "disk_mib": round(sum(f.stat().st_size for f in agent.state_dir.rglob("*")) / 2**20, 1),
+                    "limit_events": len(limits),
+                }
+
+
+if __name__ == "__main__":
+    for sample in soak(*map(int, sys.argv[1:])):
+        print("  ".join(f"{name} {figure}" for name, figure in sample.items()), flush=True)
