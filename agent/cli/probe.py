@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 
 import click
 
-from agent.cli.source_options import asset_feed, configured_asset, named_source, names, port_options
+from agent.cli.source_options import asset_feed, named_source, names, port_options
 from agent.config.schema import checked_name
 from agent.errors import InputError, RunError
 from agent.operator.options import Target, broker_options
@@ -55,9 +55,8 @@ def command(
     findings: Findings = {}
     sources = [named_source(place, baud, format, columns) for place in places]
     if not sources:
-        name, settings = configured_asset(target, asset)
-        feed = asset_feed(target, name, settings, with_labels=False)
-        steps = probe_asset(name, settings, feed, target.mqtt, findings)
+        feed = asset_feed(target, asset, with_labels=False)
+        steps = probe_asset(asset or "the asset", feed, target.mqtt, findings)
     elif not any(source.serial for source in sources):
         steps = probe_topics(list(places), target.mqtt, findings)
     elif len(sources) == 1:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from agent.cli.source_options import asset_feed, configured_asset, named_source, port_options
+from agent.cli.source_options import asset_feed, named_source, port_options
 from agent.monitor.labels import Label
 from agent.operator.options import Target, broker_options
 from agent.sources.listening import Feed, Tap
@@ -56,7 +56,7 @@ def command(
       ihomer record --config ihomer.toml --asset pump1 -o pump1.jsonl
     """
     if place is None:
-        feed = asset_feed(target, *configured_asset(target, asset), with_labels=late_labels)
+        feed = asset_feed(target, asset, with_labels=late_labels)
     else:
         feed = Feed(named_source(place, baud, format, columns))
     length = math.inf if duration is None else seconds(duration)

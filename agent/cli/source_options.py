@@ -5,7 +5,6 @@ from pathlib import Path
 
 import click
 
-from agent.config import AssetConfig
 from agent.config.checking import typed
 from agent.errors import InputError
 from agent.operator.options import Callback, Target
@@ -36,19 +35,15 @@ def named_source(place: str, baud: int, format: str, columns: str) -> Source:
     return typed({"topic": place}, Source)
 
 
-def configured_asset(target: Target, name: str | None) -> tuple[str, AssetConfig]:
+def asset_feed(target: Target, name: str | None, *, with_labels: bool) -> Feed:
+    """The feed of an asset in `--config`, which needs no name if it is the only one."""
     if target.config is None:
         raise InputError("name a port or a topic, or give --config and --asset")
-    assets = target.config.assets
+    assets, topics = target.config.assets, Topics(target.require_device())
     if name is None and len(assets) == 1:
         name = next(iter(assets))
     if name not in assets:
         raise InputError(f"give --asset as one of the config's: {', '.join(assets)}")
-    return name, assets[name]
-
-
-def asset_feed(target: Target, name: str, asset: AssetConfig, *, with_labels: bool) -> Feed:
-    topics = Topics(target.require_device())
     return Feed(
-        asset.source, asset.categories, topics.frames(name), topics.labels(name) if with_labels else None
+        assets[name].source, assets[name], topics.frames(name), topics.labels(name) if with_labels else None
     )

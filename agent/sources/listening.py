@@ -2,7 +2,7 @@
 
 import queue
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Self
@@ -10,8 +10,9 @@ from typing import Self
 import msgspec
 from paho.mqtt.client import MQTTMessage
 
-from agent.config import MqttSettings
+from agent.config import AssetConfig, MqttSettings
 from agent.errors import InputError, RunError
+from agent.monitor.frames import FrameBuilder
 from agent.monitor.labels import Label
 from agent.operator.session import Session
 from agent.protocol.limits import MAX_LABEL_BYTES, decode_object
@@ -28,7 +29,7 @@ class Feed:
     """A source, and what its asset adds to it if it has one."""
 
     source: Source
-    categories: Collection[str] = ()
+    asset: AssetConfig | None = None
     frames_topic: str = ""
     labels_topic: str | None = None
 
@@ -41,11 +42,13 @@ class Tap:
 
     def __init__(self, feed: Feed, mqtt: MqttSettings, *, with_retained: bool = False) -> None:
         self._feed, self._with_retained = feed, with_retained
-        self._decoder = TopicDecoder(feed.source, feed.frames_topic, feed.categories)
+        self._builder = FrameBuilder(feed.asset) if feed.asset else None
+        categories = feed.asset.categories if feed.asset else ()
+        self._decoder = TopicDecoder(feed.source, feed.frames_topic, categories)
         self._filters = self._decoder.filters + ([feed.labels_topic] if feed.labels_topic else [])
         self._session = Session(mqtt)
         self._inbox: queue.Queue[Decoded] = queue.Queue(1024)
-        self._reader = open_reader(feed.source, self._on_frames, self._on_refusal, feed.categories)
+        self._reader = open_reader(feed.source, self._on_frames, self._on_refusal, categories)
 
     def __enter__(self) -> Self:
         with ExitStack() as opened:
@@ -65,6 +68,12 @@ class Tap:
 
     def step(self) -> Iterator[Decoded | Label]:
         """What arrives in the next tenth of a second."""
+        for heard in self._arrivals():
+            if self._builder is not None and isinstance(heard, Decoded):
+                heard = _checked(heard, self._builder)
+            yield heard
+
+    def _arrivals(self) -> Iterator[Decoded | Label]:
         if self._reader:
             deadline = time.monotonic() + STEP_SECONDS
             try:
@@ -88,6 +97,18 @@ class Tap:
             return msgspec.convert(decode_object(bytes(message.payload), MAX_LABEL_BYTES), Label)
         except ValueError as error:
             return Decoded([], [f"a label: {error}"])
+
+
+def _checked(decoded: Decoded, builder: FrameBuilder) -> Decoded:
+    checked = Decoded([], decoded.refusals)
+    for frame in decoded.frames:
+        try:
+            builder.add(frame)
+            checked.frames.append(frame)
+        except InputError as error:
+            checked.refusals.append(str(error))
+    builder.take()
+    return checked
 
 
 def decode_message(decoder: TopicDecoder, message: MQTTMessage, retained: bool) -> Decoded:

@@ -10,9 +10,8 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 from paho.mqtt.client import MQTTMessage
 
-from agent.config import AssetConfig, MqttSettings
+from agent.config import MqttSettings
 from agent.errors import InputError, RunError
-from agent.monitor.frames import FrameBuilder
 from agent.operator.session import Session
 from agent.sources.listening import STEP_SECONDS, Feed, Tap, decode_message
 from agent.sources.payloads import parse_payload
@@ -111,25 +110,11 @@ def _add_bare(finding: Finding, message: MQTTMessage) -> None:
         finding.survey.add(Decoded([{name: value}], []))
 
 
-def probe_asset(name: str, asset: AssetConfig, feed: Feed, mqtt: MqttSettings, findings: Findings) -> Steps:
-    """Also applies the asset's own checks, so that it refuses what the service would."""
-    findings[name] = finding = Finding(asset.source)
-    builder = FrameBuilder(asset)
+def probe_asset(name: str, feed: Feed, mqtt: MqttSettings, findings: Findings) -> Steps:
+    findings[name] = finding = Finding(feed.source)
     with Tap(feed, mqtt, with_retained=True) as tap:
         while True:
             yield
             for heard in tap.step():
                 if isinstance(heard, Decoded):
-                    finding.survey.add(_checked(heard, builder))
-
-
-def _checked(decoded: Decoded, builder: FrameBuilder) -> Decoded:
-    checked = Decoded([], decoded.refusals)
-    for frame in decoded.frames:
-        try:
-            builder.add(frame)
-            checked.frames.append(frame)
-        except InputError as error:
-            checked.refusals.append(str(error))
-    builder.take()
-    return checked
+                    finding.survey.add(heard)

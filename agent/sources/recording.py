@@ -12,6 +12,7 @@ from firmware_bridge.decoder import Frame
 
 FORMAT_KEY, VERSION = "ihomer_recording", 1
 MAX_RECORDING_BYTES = 2**30
+_LONGEST_LINE = 2**23
 
 
 class Recorder:
@@ -24,10 +25,12 @@ class Recorder:
     def __init__(self, path: Path, max_bytes: int = MAX_RECORDING_BYTES) -> None:
         self._path, self._max_bytes = path, max_bytes
         self._encode = msgspec.json.Encoder().encode
-        self._size = path.stat().st_size if path.exists() else 0
-        opening = _continuation(path) if self._size else self._encode({FORMAT_KEY: VERSION}) + b"\n"
+        self._size = _whole_lines(path) if path.exists() and path.stat().st_size else 0
         self._file = path.open("ab")
-        self._size += self._file.write(opening)
+        if self._file.tell() > self._size:  # A kill cut the last line, which would stop a replay.
+            self._file.truncate(self._size)
+        if not self._size:
+            self._write({FORMAT_KEY: VERSION})
         self.flush()
 
     def frame(self, frame: Frame, arrival: float) -> None:
@@ -51,8 +54,8 @@ class Recorder:
         self._size += self._file.write(self._encode(entry) + b"\n")
 
 
-def _continuation(path: Path) -> bytes:
-    """What must be written before an existing recording goes on: a line end, if its last line was cut."""
+def _whole_lines(path: Path) -> int:
+    """The bytes of an existing recording, up to its last line end."""
     with path.open("rb") as file:
         try:
             version = msgspec.json.decode(file.readline(4096), type=dict)[FORMAT_KEY]
@@ -60,5 +63,6 @@ def _continuation(path: Path) -> bytes:
             raise InputError(f"{path} exists and is not a recording; choose another name") from None
         if version != VERSION:
             raise InputError(f"{path} is a recording of version {version!r:.20}, and this writes {VERSION}")
-        file.seek(-1, os.SEEK_END)
-        return b"" if file.read() == b"\n" else b"\n"
+        end = file.seek(0, os.SEEK_END)
+        start = file.seek(max(0, end - _LONGEST_LINE))
+        return start + file.read().rfind(b"\n") + 1
