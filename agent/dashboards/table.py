@@ -11,6 +11,7 @@ from rich.text import Text
 from agent.dashboards.board import Asset, Board, Device, News
 from agent.monitor.events import Evidence
 from agent.protocol.reports import AlarmReport, DriftReport
+from agent.terminal import printable
 from agent.times import CALENDAR_END, iso
 
 _COLUMNS = ("Asset", "Condition", "Alarms", "Frames", "Time (UTC)", "Drift", "Model")
@@ -65,7 +66,7 @@ def news_line(news: News) -> Text:
 
 def plain(text: str, style: str = "") -> Text:
     """Neither markup nor terminal codes have any effect."""
-    return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in text[:_LONGEST]), style)
+    return Text(printable(text[:_LONGEST]), style)
 
 
 def moment(ts: float | None) -> str:
@@ -101,10 +102,14 @@ def _details(asset: Asset) -> list[Text]:
 
 
 def _evidence(evidence: Evidence) -> str:
-    said = evidence.channel if evidence.value is None else f"{evidence.channel} {evidence.value:.3g}"
+    said = evidence.channel if evidence.value is None else f"{evidence.channel} {_number(evidence.value)}"
     if evidence.note:
         return f"{said} ({evidence.note})"
-    return said if evidence.baseline is None else f"{said} (usually {evidence.baseline:.3g})"
+    return said if evidence.baseline is None else f"{said} (usually {_number(evidence.baseline)})"
+
+
+def _number(value: float) -> str:
+    return f"{value:.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
 
 
 def _size(size: int) -> str:

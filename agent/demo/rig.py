@@ -3,13 +3,14 @@
 import contextlib
 import os
 import select
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import time
 import tty
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from agent.errors import RunError
@@ -24,6 +25,10 @@ class Rig:
     def __init__(self, cleanup: contextlib.ExitStack) -> None:
         self._cleanup = cleanup
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._interrupted = False
+        # Noted now and raised at the next wait, so that none lands between a process's start and its record.
+        for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            cleanup.callback(signal.signal, ending, signal.signal(ending, self._interrupt))
         self.folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="ihomer-demo-")))
         self._board, port = os.openpty()
         cleanup.callback(os.close, self._board)
@@ -56,20 +61,24 @@ class Rig:
             data = data[os.write(self._board, data) :]
 
     def wait(self, what: str, done: Callable[[], object]) -> None:
-        for _ in self._polls():
-            if done():
-                return
-        raise RunError(f"waited {_PATIENCE:.0f} s for {what}")
-
-    def _polls(self) -> Iterator[None]:
         deadline = time.monotonic() + _PATIENCE
         while time.monotonic() < deadline:
-            for name, process in self._processes.items():
-                if process.poll() is not None:
-                    log = (self.folder / f"{name}.log").read_text(errors="replace")
-                    raise RunError(f"the {name} ended with status {process.returncode}\n{log[-2000:]}")
-            yield
+            self._check()
+            if done():
+                return
             time.sleep(0.02)
+        raise RunError(f"waited {_PATIENCE:.0f} s for {what}")
+
+    def _check(self) -> None:
+        if self._interrupted:
+            raise KeyboardInterrupt
+        for name, process in self._processes.items():
+            if process.poll() is not None:
+                log = (self.folder / f"{name}.log").read_text(errors="replace")
+                raise RunError(f"the {name} ended with status {process.returncode}\n{log[-2000:]}")
+
+    def _interrupt(self, *_: object) -> None:
+        self._interrupted = True
 
     def _start(self, name: str, module: str, *arguments: str) -> None:
         with (self.folder / f"{name}.log").open("wb") as log:

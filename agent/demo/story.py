@@ -16,22 +16,25 @@ from agent.simulator.live import paced
 from agent.simulator.settings import ASSET_TOML
 
 DEVICE = "demo"
-SCENARIO = Scenario(seed=5, duration="120d", quiet="6d", fault_every="12d", wear_time="6d", order_share=1.0)
-CONCEPT_DRIFT_AT = "75d"
+_PLANT = Scenario(duration="90d", quiet="14d", fault_every="14d", wear_time="6d", order_share=1.0)
+# The seeds are those of runs with a short plot: two faults that overlap and return, and one that returns.
+PUMP1 = replace(_PLANT, seed=91, concept_drift_at="59d")
+PUMP2 = replace(_PLANT, seed=268, input_drift_at="65d")
 MUST_SEE = ("a fault raised", "a fault cleared", "a drift alarm", "a checkpoint")
 _FRAMES_PER_SECOND = 300
-_CHECKPOINT_EVERY = 20
+_CHECKPOINT_EVERY = 20  # seconds
 
 _INTRODUCTION = """\
-Two simulated pumps wear, fail and are repaired, over {duration} of their time.
-pump1 is on a serial line, and its frames carry labels. After {drift}, its faults change their looks.
-pump2 is on MQTT and has no labels, only work orders that come days late.
+Two simulated pumps wear, fail and are repaired, from January to March.
+pump1 is on a serial line, with labels. On 1 March its faults change.
+pump2 is on MQTT, with no labels: its first fault is only "abnormal"; after a
+late work order, the second is named. On 7 March its room gets warmer.
 """
 
 
 def play(speed: float) -> None:
     """Run the story, `speed` times as fast as usual. Raises `RunError` if part of it never showed."""
-    print(_INTRODUCTION.format(duration=SCENARIO.duration, drift=CONCEPT_DRIFT_AT), flush=True)
+    print(_INTRODUCTION, flush=True)
     with contextlib.ExitStack() as cleanup:
         rig = Rig(cleanup)
         port = rig.start_broker()
@@ -76,8 +79,7 @@ def _feed(rig: Rig, session: Session, screen: Screen, rate: float) -> set[str]:
         assets = device.assets.values() if device and device.online else ()
         return [asset.state.frames for asset in assets if asset.state]
 
-    wired = simulate(replace(SCENARIO, concept_drift_at=CONCEPT_DRIFT_AT), 1)
-    remote = simulate(SCENARIO, 2)
+    wired, remote = simulate(PUMP1, 1), simulate(PUMP2, 2)
     rig.wait("the agent to come online", lambda: len(counted()) == 2)
     for line, message in zip(
         paced(wired, rate, labelled=True), paced(remote, rate, labelled=False), strict=True
@@ -85,7 +87,7 @@ def _feed(rig: Rig, session: Session, screen: Screen, rate: float) -> set[str]:
         rig.write_serial(line.lines)
         message.publish(session, Topics(DEVICE), remote.name)
         follow(0)
-    rig.wait("the agent to take the last frames", lambda: counted() == [SCENARIO.frames] * 2)
+    rig.wait("the agent to take the last frames", lambda: counted() == [_PLANT.frames] * 2)
     return seen
 
 

@@ -78,7 +78,7 @@ def test_names_stay_text():
     board.hear(f"ihomer/{name.replace('/', '')}/assets/a/state", state(alarms=[name]))
     news = board.hear(PUMP + "events", event(alarm=name, ts=1e300))
     for text in (shown(board_table(board)), shown(news_line(news))):
-        assert r"[/red]\x1b[2J\n:smile:" in text
+        assert r"[/red]\u001b[2J\u000a:smile:" in text
         assert "\x1b" not in text
 
 
