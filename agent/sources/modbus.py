@@ -17,11 +17,14 @@ from agent.sources.settings import Modbus, Register, Source
 from agent.times import seconds
 from firmware_bridge.decoder import Decoded, Frame
 
-logging.getLogger("pymodbus").setLevel(
-    logging.CRITICAL
-)  # It logs every failed poll; the reader logs a change.
+# pymodbus logs every failed poll, and its TCP client's loop a traceback too. The reader logs each change.
+logging.getLogger("pymodbus").setLevel(logging.CRITICAL)
+logging.getLogger("asyncio").addFilter(
+    lambda record: not (record.exc_info and isinstance(record.exc_info[1], ModbusException))
+)
 
 _MAX_BLOCK = 120  # registers in one request; the protocol allows 125
+_RETRY_SECONDS = 1.0  # Devices hang up on an idle client, which must not cost a slow poll its turn.
 _BITS = ("coil", "discrete")
 _EXCEPTIONS = {0: "a short answer", 1: "no such table", 2: "no such address", 4: "device failure", 6: "busy"}
 
@@ -73,6 +76,7 @@ class ModbusDevice:
                 return self._poll()
             except (ModbusException, OSError, ValueError, termios.error) as error:
                 self.close()
+                self._due = min(self._due, time.monotonic() + _RETRY_SECONDS)
                 self._failure = "no valid answer" if isinstance(error, ModbusException) else str(error)
         if self._failure:
             raise OSError(self._failure)

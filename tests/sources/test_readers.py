@@ -1,5 +1,6 @@
 """The reader threads, on a pty and against pymodbus's server."""
 
+import socket
 import tomllib
 from contextlib import contextmanager
 
@@ -69,6 +70,17 @@ def test_a_refused_register_is_named_and_the_others_are_read():
     with tcp_server(port), reading(modbus=modbus) as (_, frames, refusals):
         assert wait_until(lambda: frames)[0] == FRAME
         assert refusals[0] == "holding 900 to 900 (ghost): no such address"
+
+
+def test_junk_from_a_modbus_device_is_logged_once(caplog):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        modbus = POLLED | {"host": "127.0.0.1", "port": server.getsockname()[1], "timeout": 0.5}
+        with reading(modbus=modbus) as (reader, frames, _):
+            for _ in range(2):
+                with server.accept()[0] as device:
+                    device.send(device.recv(99)[:4] + b"\0\3\1\x63\0")
+            assert wait_until(lambda: reader.error) == "no valid answer" and not frames
+            assert [record.name for record in caplog.records] == ["agent.sources.readers"]
 
 
 def test_two_units_share_one_rtu_bus(port):
