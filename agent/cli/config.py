@@ -11,6 +11,7 @@ import msgspec
 import tomli_w
 
 from agent.config import Config, load_config
+from agent.config.documents import Document
 from agent.config.loading import read_document
 from agent.config.remote import checked_push
 from agent.config.secrets import read_command_key
@@ -107,5 +108,15 @@ def show(target: Target, as_json: bool) -> None:
 def _as_toml(state: ConfigState) -> str:
     lines = [f"# Version {state.version}. Local-only keys are left out, and a push keeps them."]
     lines += [f"# Differs from the device's file: {key}" for key in state.overrides]
-    lines += tomli_w.dumps({"device": state.device, **state.settings}).split("\n")
+    lines += tomli_w.dumps(
+        {"device": state.device, "assets": {}, **_without_empty_tables(state.settings)}
+    ).split("\n")
     return "\n".join(map(printable, lines)).rstrip()
+
+
+def _without_empty_tables(table: Document) -> Document:
+    return {
+        key: _without_empty_tables(value) if isinstance(value, dict) else value
+        for key, value in table.items()
+        if value != {}
+    }

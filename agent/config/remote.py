@@ -19,7 +19,7 @@ from pathlib import Path
 
 import msgspec
 
-from agent.config.checking import check_part, typed
+from agent.config.checking import check_part, nearest, typed
 from agent.config.documents import Document, changed_keys, difference, dotted, merged
 from agent.config.loading import build_config
 from agent.config.schema import Config
@@ -58,7 +58,9 @@ class ActiveConfig:
         return changed_keys(remote_settings(self.local), self.settings)
 
     def changes_from(self, other: "ActiveConfig") -> list[str]:
-        return changed_keys(other.settings, self.settings)
+        before, after = other.config.assets.keys(), self.config.assets.keys()
+        notes = {f"assets.{name}": " (added)" if name in after else " (removed)" for name in before ^ after}
+        return [key + notes.get(key, "") for key in changed_keys(other.settings, self.settings)]
 
     def save(self) -> bytes:
         return msgspec.json.encode(_Saved(1, self.config.version, remote_settings(self.local), self.settings))
@@ -69,6 +71,7 @@ class ActiveConfig:
         version = push.pop("version", None)
         if version is not None and version < current:
             raise InputError(f"version {version} is older than version {current}, which is in force")
+        _require_readings(push, self.config)
         config = _laid_over(self.local, self.folder, push if is_whole(push) else merged(self.settings, push))
         _require_local_unchanged(self.local, config)
         _require_memory(self.local, self.config, config)
@@ -140,6 +143,21 @@ def _laid_over(local: Config, folder: Path, settings: Document) -> Config:
     base, wanted = _local_settings(local), settings.get("assets") or {}
     base["assets"] = {name: asset for name, asset in base["assets"].items() if name in wanted}
     return build_config(merged(base, merged({}, settings)), folder)
+
+
+def _require_readings(push: Document, current: Config) -> None:
+    """An asset without channels is most likely a misspelt one, or a patch that names its device."""
+    for name, asset in (push.get("assets") or {}).items():
+        if asset is None or "channels" in asset or "waveforms" in asset:
+            continue
+        if name not in current.assets:
+            hint = nearest(name, current.assets)
+            raise InputError(f"there is no asset {name!r:.80} ({hint}), and a new one needs channels")
+        if is_whole(push):
+            raise InputError(
+                f"assets.{name} has no channels: with device and assets, a push is a whole config. "
+                "To change only the keys in it, leave out device"
+            )
 
 
 def _require_local_unchanged(local: Config, config: Config) -> None:

@@ -34,8 +34,8 @@ def fetch(target: Target, asset: str) -> tuple[bytes, Manifest]:
                 raise RunError(f"the checkpoint on {topics.checkpoint(asset)} is unusable: {error}") from None
     if assembler.manifest is None:
         raise RunError(
-            f"the broker has no checkpoint on {topics.checkpoint(asset)}: check the names; an asset with "
-            "labels publishes one every checkpoint_every, and when its agent stops"
+            f"the broker has no checkpoint on {topics.checkpoint(asset)}: check the names; an asset "
+            "publishes one once its model has learnt something"
         )
     raise RunError(
         f"{len(assembler.missing)} of the checkpoint's {len(assembler.manifest.parts)} parts are missing "

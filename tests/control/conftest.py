@@ -54,11 +54,11 @@ class Site:
     def wait(self, topic, test=lambda value: True, after=0):
         return self.listener.wait(self.agent.topic(topic), test, after=after)
 
-    def ask(self, topic, payload):
+    def ask(self, topic, payload, test=lambda result: True):
         """Publish as any MQTT client might, and return the device's answer."""
         before = len(self.listener.heard)
         self.listener.publish(self.agent.topic(topic), payload)
-        return self.wait("commands/result", after=before)
+        return self.wait("commands/result", test, after=before)
 
     def feed(self, count, temp=70.0, vib=1.0, **more):
         """Send `count` noisy frames a minute apart."""

@@ -119,6 +119,18 @@ def test_a_patch_that_would_change_nothing_by_its_template_says_so():
         push(start(), "templates.pump.alarms.on_delay = 9")
 
 
+def test_a_patch_for_a_misspelt_asset_or_with_a_device_says_what_is_wrong():
+    with pytest.raises(InputError, match=r"no asset 'pmup2' \(the nearest is 'pump2'\)"):
+        push(start(), "assets.pmup2.horizon = 5")
+    with pytest.raises(InputError, match="leave out device"):
+        push(start(), f'device = "pi-01"\n{SLOWER}')
+
+
+def test_assets_that_come_and_go_are_named_so():
+    changes = push(start(), FILE.replace("pump2", "pump3")).changes_from(start())
+    assert changes == ["assets.pump2 (removed)", "assets.pump3 (added)"]
+
+
 def test_a_push_cannot_exhaust_the_memory():
     with pytest.raises(InputError, match="remote_memory_limit"):
         push(start(), "assets.pump1.learner.memory_budget = 1_000_000_000")
