@@ -43,7 +43,8 @@ setup(
     + cythonize(
         [runtime, *extensions("ihomer_lite", FLAGS + LEARNER_FLAGS)],
         build_dir=BUILD,
-        compiler_directives=directives | {"infer_types": True, "auto_pickle": False, "binding": False},
+        compiler_directives=directives
+        | {"infer_types": True, "auto_pickle": False, "binding": False, "always_allow_keywords": False},
         shared_utility_qualified_name=RUNTIME,
     ),
     options={"build": {"build_base": BUILD}},

@@ -9,15 +9,20 @@ from ihomer_lite.state import Array, Arrays, Axis, Field, Table
 
 DELTA = 1e-5
 #: The bound below which a tie between the two largest distances is broken.
-TIE = 0.15
-#: The share of the counts that outlives each review.
-KEEP = 0.9
+TIE = 0.2
+#: The evidence, in rows with either label, that a pair's distance remembers.
+SPAN = 250
+#: A pair whose distance moves this far beyond its bound has changed company.
+MOVED = 0.2
 _DEEPEST = 2**61
 
 
 def fields(labels: Axis) -> Table:
     # A label's leaf, numbered as in a heap: the root is 1, and the children of n are 2n and 2n + 1.
-    return pairs_kernel.fields(labels) | {"clusters.node": Field("i8", (labels,), 1, 2 * _DEEPEST, 1)}
+    return pairs_kernel.fields(labels) | {
+        "clusters.node": Field("i8", (labels,), 1, 2 * _DEEPEST, 1),
+        "clusters.noted": Field("f4", (labels, labels), -1, 1, -1, carried=True),  # distances last reported
+    }
 
 
 class Clusters:
@@ -25,20 +30,21 @@ class Clusters:
         self._first, self._both, self._sizes = (
             arrays[f"pairs.{name}"] for name in ("first", "both", "sizes")
         )
-        self._node = arrays["clusters.node"]
+        self._node, self._noted = arrays["clusters.node"], arrays["clusters.noted"]
         self.learn = pairs_kernel.Pairs(arrays).learn
 
     def review(self) -> list[int]:
-        """Merge and split. Returns the labels of clusters that had to be merged: their company changed."""
+        """Merge and split. Returns the labels that have come to occur in other company."""
         either = self._first + self._first.T - self._both
-        distances = 1 - self._both / np.maximum(either, 1)
+        distances = (1 - self._both / either.clip(1)).clip(0, 1)
+        moved = self._moved(distances, either)
         np.fill_diagonal(distances, np.nan)
-        merged: list[int] = []
-        self._review(1, np.arange(len(self._node)), distances, either, merged)
-        for counts in (self._first, self._both, self._sizes):
-            counts *= KEEP
+        self._review(1, np.arange(len(self._node)), distances, either)
+        keep = SPAN / either.clip(SPAN)
+        for counts, share in ((self._first, keep), (self._both, keep), (self._sizes, 0.8)):
+            counts *= share
             counts[counts < 1e-6] = 0
-        return merged
+        return moved
 
     def partition(self) -> list[int]:
         """For each label, the first label of its cluster.
@@ -52,23 +58,41 @@ class Clusters:
             nodes = [parent if _ancestor(node, parent.bit_length()) == parent else node for node in nodes]
         return [nodes.index(node) for node in nodes]
 
-    def _review(self, node: int, labels: Array, distances: Array, either: Array, merged: list[int]) -> None:
+    def _moved(self, distances: Array, either: Array) -> list[int]:
+        bounds = _bound(either)
+        known = self._noted >= 0
+        shifts = np.where(known, np.abs(distances - self._noted), 0)
+        moved = (shifts > MOVED + bounds).any(axis=1)
+        # After a report the counts start again, or the rest of the same move would be reported too.
+        if moved.any():
+            self._first[:] = self._both[:] = 0
+            self._noted[:] = -1
+        else:
+            np.copyto(self._noted, distances, where=~known & (either >= SPAN / 3))
+        return np.flatnonzero(moved).tolist()
+
+    def _review(self, node: int, labels: Array, distances: Array, either: Array) -> None:
         if len(labels) < 2:
             return
         among = distances[labels[:, None], labels]
-        # Hoeffding's bound, for the number of rows that a typical pair's distance rests on.
-        bound = math.sqrt(math.log(1 / DELTA) / (2 * max(float(either[labels[:, None], labels].mean()), 1)))
-        sides = np.array([_ancestor(leaf, node.bit_length() + 1) for leaf in self._node[labels].tolist()])
-        right = sides == 2 * node + 1
-        if not right.any() or right.all():
-            if node < _DEEPEST and (split := _split(among, bound)) is not None:
+        bound = float(_bound(either[labels[:, None], labels].mean()))
+        right = np.array(
+            [_ancestor(leaf, node.bit_length() + 1) % 2 for leaf in self._node[labels].tolist()], bool
+        )
+        if right.all() or not right.any():
+            split = _split(among, bound) if node < _DEEPEST else None
+            if split is not None and not _misplaced(among, split, bound):
                 self._node[labels] = 2 * node + split
         elif _misplaced(among, right, 2 * bound):
             self._node[labels] = node
-            merged.extend(labels.tolist())
         else:
-            self._review(2 * node, labels[~right], distances, either, merged)
-            self._review(2 * node + 1, labels[right], distances, either, merged)
+            self._review(2 * node, labels[~right], distances, either)
+            self._review(2 * node + 1, labels[right], distances, either)
+
+
+def _bound(rows: Array) -> Array:
+    """Hoeffding's, for a distance that rests on so many rows."""
+    return np.asarray(np.sqrt(math.log(1 / DELTA) / (2 * rows.clip(1))))
 
 
 def _ancestor(node: int, bits: int) -> int:

@@ -1,41 +1,67 @@
 """iHOMER+: label clusters, Hoeffding adaptive trees and three views, around one exemplar memory."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 
-from ihomer_lite import clusters, views
+from ihomer_lite import clusters, verification, views
 from ihomer_lite.base import DEFAULT_BUDGET, Learner
 from ihomer_lite.relevance import information_gain
 from ihomer_lite.stages import (
+    concept_kernel,
+    effort_kernel,
     forest_kernel,
     memory_kernel,
     mixer_kernel,
     neighbours_kernel,
+    network_kernel,
     ridge_kernel,
+    steps_kernel,
     trees_kernel,
     votes_kernel,
 )
-from ihomer_lite.state import Array, Axis, Field, Table, largest_fit, padded, scratch
+from ihomer_lite.state import Array, Axis, Table, largest_fit, padded, scratch
 
 #: What ``without`` can leave out.
-PARTS = ("clusters", "views", "trees", "rehearsal", "neighbours", "ridge", "rebuilt-trees", "drift")
+PARTS = (
+    "clusters",
+    "views",
+    "trees",
+    "neighbours",
+    "ridge",
+    "rebuilt-trees",
+    "network",
+    "rehearsal",
+    "shedding",
+)
 
-# The lines of `row.record`. The mixer reads those from VIEWS to FOREST.
-VIEWS, NEIGHBOURS, RIDGE, FAST_RIDGE, FOREST, WITNESS, EACH_VIEW = range(1, 8)
-_RECORD_LINES = EACH_VIEW + votes_kernel.VIEWS
+# The lines of `row.record`. The mixer reads those from VIEWS to NETWORK.
+VIEWS, NEIGHBOURS, RIDGE, FAST_RIDGE, FOREST, NETWORK, EPOCH, WITNESS, EACH_VIEW = range(1, 10)
+#: The part on each of the mixer's lines, and its weight at the start.
+_START = (
+    ("trees", 0.1),
+    ("neighbours", 0.25),
+    ("ridge", 0.1),
+    ("ridge", 0.05),
+    ("rebuilt-trees", 0.35),
+    ("network", 0.25),
+)
 
-NEIGHBOUR_COUNT = 10
-#: The weight of the ridge directions in the neighbours' metric, against 1 for all the features together.
-PROJECTION_WEIGHT = 1.0
-REVIEW_ROWS = 200
-FOREST_TREES = 24
-FOREST_LEAVES = 256
-#: A tree is regrown after this many rows at the latest; sooner while the model is young or being surprised.
-REGROW_ROWS = 100
-SURPRISE = 30.0
 MOST_ROWS = 4096
+NEIGHBOUR_COUNT = 10
+FOREST_TREES = 16
+FOREST_LEAVES = 512
+UNITS = 32
+#: Every other rehearsal takes the hardest of this many rows. The views' trees join in the first few.
+DRAWS = 32
+TREE_REHEARSALS = 1
+#: Rows between reviews of the clusters and views, and between renewals of the memory's projections.
+REVIEW_ROWS = 256
+#: When the other parts give every label less than this, the neighbours are not asked.
+CLEARLY_HEALTHY = 0.003
+HEALTHY_VOTE = -4.0
+FULL_RELIANCE = 0.5
 
 
 class IHomerPlus(Learner):
@@ -76,128 +102,176 @@ class IHomerPlus(Learner):
         return {"without": self.without}
 
     def _fields(self, features: Axis, labels: Axis, budget: int) -> Table:
-        width = padded(features + labels)
-
         def tree_fields(leaves: int) -> Table:
             return trees_kernel.fields(features, labels, votes_kernel.VIEWS, leaves)
 
-        leaves = largest_fit(tree_fields, budget // 5, 3, min(max(2**self.max_depth, 2) + 1, 64))
         fixed = (
-            tree_fields(leaves)
+            tree_fields(largest_fit(tree_fields, budget // 6, 3, min(2**self.max_depth + 1, 32)))
             | views.fields(labels)
             | clusters.fields(labels)
             | ridge_kernel.fields(features, labels)
-            | mixer_kernel.fields(labels, FOREST)
-            | {"row.record": scratch("f4", _RECORD_LINES, labels), "forest.credit": Field("f8", (1,), 0, 1e9)}
+            | steps_kernel.fields(features)
+            | network_kernel.fields(features, labels, UNITS)
+            | mixer_kernel.fields(labels, len(_START))
+            | concept_kernel.fields(labels)
+            | verification.fields(labels)
+            | effort_kernel.fields()
+            | {"row.record": scratch("f4", EACH_VIEW + votes_kernel.VIEWS, labels)}
         )
 
         def table(rows: int) -> Table:
+            leaves = min(rows // 8, FOREST_LEAVES)
             return (
                 fixed
-                | memory_kernel.fields(features, labels, rows, labels)
-                | neighbours_kernel.fields(rows, width, NEIGHBOUR_COUNT)
-                | forest_kernel.fields(labels, rows, width, FOREST_TREES, min(rows // 6, FOREST_LEAVES))
+                | memory_kernel.fields(features, labels, rows, projections=labels)
+                | neighbours_kernel.fields(labels, rows, NEIGHBOUR_COUNT)
+                | forest_kernel.fields(labels, rows, padded(features + labels), FOREST_TREES, leaves)
             )
 
-        most = min(max(MOST_ROWS, self.memory_budget // 1024), 16384)
+        most = min(max(MOST_ROWS, self.memory_budget // 1024), 4 * MOST_ROWS)
         return table(largest_fit(table, budget, 128, most))
 
     def _bind(self) -> None:
         arrays = self._arrays
-        self._uses_trees, self._uses_neighbours, self._uses_ridge, self._uses_forest = (
-            part not in self.without for part in ("trees", "neighbours", "ridge", "rebuilt-trees")
+        self._uses_trees, self._uses_neighbours, self._uses_ridge, self._uses_forest, self._uses_network = (
+            part not in self.without for part in ("trees", "neighbours", "ridge", "rebuilt-trees", "network")
         )
         self._memory = memory_kernel.Memory(arrays, self._random, self._scaler)
         self._neighbours = neighbours_kernel.Neighbours(arrays)
-        self._ridge = ridge_kernel.Ridge(arrays)
+        self._ridge, self._steps = ridge_kernel.Ridge(arrays), steps_kernel.Steps(arrays)
+        self._network = network_kernel.Network(arrays, self._random)
         columns = len(self.features) + len(self.labels) * self._uses_ridge
         self._forest = forest_kernel.Forest(arrays, self._random, columns, 2 * self.max_depth)
         trees = trees_kernel.Trees(arrays, self.max_depth)
-        self._votes = votes_kernel.Votes(
-            arrays, trees, self._memory, VIEWS, EACH_VIEW, "rehearsal" not in self.without
-        )
+        self._votes = votes_kernel.Votes(arrays, trees, VIEWS, EACH_VIEW)
         self._clusters = clusters.Clusters(arrays)
-        self._views = views.Views(arrays, trees, self._votes, self._memory, "views" in self.without)
+        self._views = views.Views(
+            arrays, trees, self._votes, self._memory, self._steps, "views" in self.without
+        )
         self._views.begin(self._partition())
-        start = np.array([0.2, 0.2, 0.1, 0.1, 0.4])
-        start *= [
-            self._uses_trees,
-            self._uses_neighbours,
-            self._uses_ridge,
-            self._uses_ridge,
-            self._uses_forest,
-        ]
-        self._mixer = mixer_kernel.Mixer(arrays, start / max(start.sum(), 0.1))
-        # A memoryview reads and writes one number several times faster than an array does.
-        self._learnt, self._credit = arrays["stream.learnt"].data, cast(Any, arrays["forest.credit"].data)
-        self._solve_rows = max(16, len(self.features) // 4)
+        start = np.array([weight * (part not in self.without) for part, weight in _START])
+        self._mixer = mixer_kernel.Mixer(arrays, 1.1 * start / max(start.sum(), 0.1))
+        self._concept = concept_kernel.Concept(arrays, self._memory, self._neighbours, WITNESS)
+        self._verification = verification.Verification(arrays, self._memory, self._neighbours)
+        self._effort = effort_kernel.Effort(arrays)
+        # A memoryview reads one number several times faster than an array does.
+        self._learnt, self._probation = arrays["stream.learnt"].data, arrays["verification.left"].data
+        self._grown = arrays["forest.grown"].data
 
     def _predict_row(self) -> None:
-        memory = self._memory
         self._scaler.standardise()
-        memory.encode()
+        self._memory.encode()
         if self._uses_trees:
             self._votes.predict()
-        if self._uses_neighbours:
-            stored, neighbours = memory.size(), self._neighbours
-            neighbours.search(memory.ring, stored)
-            neighbours.vote(WITNESS)
-            neighbours.search(0, min(memory.ring, stored), 0, True)
-            neighbours.vote(NEIGHBOURS)
         if self._uses_ridge:
             self._ridge.predict(RIDGE)
         if self._uses_forest:
             self._forest.predict(FOREST)
-        self._mixer.predict()
+        if self._uses_network:
+            self._network.predict(NETWORK)
+        self._neighbours.abstain(NEIGHBOURS, HEALTHY_VOTE * self._uses_neighbours)
+        if self._mixer.predict() < CLEARLY_HEALTHY:
+            self._concept.note(False)
+        else:
+            self._ask_neighbours()
+
+    def _ask_neighbours(self) -> None:
+        """The store alone is the witness for concept drift; with the ring, it votes."""
+        neighbours, ring, stored = self._neighbours, self._memory.ring, self._memory.size()
+        neighbours.search(ring, stored)
+        neighbours.vote(WITNESS)
+        self._concept.note(True)
+        if self._uses_neighbours:
+            neighbours.search(0, min(ring, stored), True)
+            neighbours.vote(NEIGHBOURS)
+            self._mixer.remix()
 
     def _learn_row(self, watch_drift: bool) -> None:
-        rows = self._learnt[0]
+        rows, memory = self._learnt[0], self._memory
         surprise = self._mixer.learn()
         rescaled = self._scaler.learn()
-        self._memory.add()
-        self._clusters.learn()
-        if self._uses_ridge:
-            self._ridge.learn()
-            if rescaled or rows % self._solve_rows == 0:
-                self._ridge.solve()
+        memory.add()
+        self._clusters.learn(watch_drift)
+        drifted = self._concept.learn(watch_drift)
+        self._ridge.learn()
         if self._uses_forest:
             self._forest.learn()
-        if rescaled:
-            self._recode()
+        self._steps.aim()
         if self._uses_trees:
             self._votes.learn(watch_drift)
-        if self._uses_forest:
-            self._tend_forest(rows, surprise)
+        if self._uses_network:
+            memory.rate(self._network.learn())
+
+        # The rest is upkeep, which may overwrite the row.
+        if rescaled:
+            self._recode()
+        elif self._ridge.is_due(rows):
+            self._ridge.solve()
+        if "rehearsal" not in self.without:
+            self._rehearse(self._effort.rehearsals_due(surprise, watch_drift))
+        if drifted:
+            self._meet_drift()
+        elif self._probation[0] and watch_drift:
+            self._relearn(self._verification.step())
         if rows % REVIEW_ROWS == 0:
             self._review(watch_drift)
+        elif self._uses_forest and not rescaled:
+            reliance = min(max(self._mixer.weight(FOREST) / FULL_RELIANCE, 0.2), 1)
+            if self._effort.tree_due(surprise, watch_drift, reliance):
+                self._effort.spend(self._forest.regrow(memory.size()))
+                if self._grown[0] % FOREST_TREES == 0:
+                    self._scaler.hasten()
+
+    def _rehearse(self, count: int) -> None:
+        memory = self._memory
+        for turn in range(count):
+            memory.recall_any(1 if turn % 2 else DRAWS)
+            self._steps.aim()
+            if self._uses_network:
+                memory.rate(self._network.learn())
+            if turn < TREE_REHEARSALS and self._uses_trees:
+                self._votes.rehearse()
 
     def _recode(self) -> None:
-        """Renew the memory's codes and the neighbours' metric, from the scaler and the ridge directions."""
-        features, labels = len(self.features), len(self.labels)
-        weights, spreads = self._arrays["ridge.weights"][0], self._arrays["ridge.spreads"][0]
-        # Each direction is in units of twice its spread within a class, so that far-out rows stay in range.
-        self._arrays["memory.axes"][:] = (weights / (2 * spreads[:, None] + 1e-3)).clip(-1e3, 1e3)
+        """Renew all that rests on the scaler: the ridge, the steps, and the memory's codes."""
+        self._ridge.solve()
+        self._ridge.invert()
+        if self._uses_ridge:
+            weights, spreads = self._arrays["ridge.weights"][0], self._arrays["ridge.spreads"][0]
+            # Each is in units of twice its spread within a class, so that far-out rows stay in range.
+            self._arrays["memory.axes"][:] = (weights / (2 * spreads[:, None] + 1e-3)).clip(-1e3, 1e3)
         self._memory.recode()
-        factors = np.ones(features + labels)
-        factors[features:] = 2 * PROJECTION_WEIGHT * (features / labels) ** 0.5
-        self._neighbours.set_metric(0, factors)
-
-    def _tend_forest(self, rows: int, surprise: float) -> None:
-        credit = self._credit[0] + 1 / min(2 + rows / 32, REGROW_ROWS) + surprise * surprise / SURPRISE
-        if credit >= 1:
-            credit = 0.0
-            self._forest.regrow(self._memory.size())
-        self._credit[0] = credit
 
     def _review(self, watch_drift: bool) -> None:
-        merged = self._clusters.review()
-        if merged and watch_drift:
-            self._report("labels", merged, "regrouped the labels")
+        if (moved := self._clusters.review()) and watch_drift:
+            self._report("labels", moved, "reviewed the label clusters")
         if self._uses_trees:
             self._views.review(self._partition())
 
     def _partition(self) -> list[int]:
         return [0] * len(self.labels) if "clusters" in self.without else self._clusters.partition()
+
+    def _meet_drift(self) -> None:
+        evidence = self._arrays["concept.evidence"]
+        labels = np.flatnonzero(evidence >= evidence.max() / 4)
+        onset = int(self._arrays["concept.onset"][labels].min())
+        self._concept.clear(range(len(self.labels)))
+        self._mixer.restart()
+        self._views.start_background(self._partition())
+        if "shedding" not in self.without:
+            self._verification.begin(onset)
+        self._report("concept", labels, "started a new view, and is checking its stored rows afresh")
+
+    def _relearn(self, labels: list[int]) -> None:
+        """Bring the parts into line with the memory, in which these labels have been rewritten."""
+        if not labels:
+            return
+        self._concept.clear(labels)
+        for label in labels:
+            self._mixer.outdate(label)
+            self._ridge.relearn(label, self._memory.size())
+        self._effort.grant(FOREST_TREES * self._forest.regrow(self._memory.size()) // 2)
+        self._scaler.hasten()
 
     def _importances(self) -> Array:
         stored = self._memory.size()
@@ -210,15 +284,17 @@ class IHomerPlus(Learner):
             self._forest.regrow(self._memory.size())
 
     def _inherit(self, old: Self, kept: Mapping[str, tuple[Array, Array]]) -> None:
-        self._memory.inherit(old._memory, kept)
-        self._memory.recode()
-        self._arrays["ridge.rows"][:] = 0
-        for place in range(self._memory.size()):
+        """The ridge, the trees and the forest learn again from the memory."""
+        self._memory.inherit(old._arrays, kept)
+        stored = self._memory.size()
+        for place in range(stored):
             self._memory.recall(place)
             self._ridge.learn()
-        self._ridge.solve()
         self._recode()
         self._rebuild()
-        for _ in range(2 * self._memory.size()):
+        self._arrays["row.record"][EACH_VIEW:] = np.nan  # no view predicted these rows
+        for _ in range(2 * stored):
             self._memory.recall_any()
+            self._steps.aim()
             self._votes.learn(False)
+            self._memory.rate(self._network.learn())

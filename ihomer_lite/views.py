@@ -36,9 +36,11 @@ def welch(first: tuple[float, float, float], second: tuple[float, float, float])
 
 
 class Views:
-    def __init__(self, arrays: Arrays, trees: Any, votes: Any, memory: Any, only_active: bool) -> None:
+    def __init__(
+        self, arrays: Arrays, trees: Any, votes: Any, memory: Any, steps: Any, only_active: bool
+    ) -> None:
         self._trees, self._windows, self._memory = trees, votes.windows, memory
-        self._only_active = only_active
+        self._steps, self._only_active = steps, only_active
         self._lead, self._places, self._errors = (
             arrays["trees.lead"],
             arrays["views.places"],
@@ -121,4 +123,5 @@ class Views:
         self._running[view], self._age[view] = 1, 0
         for _ in range(min(WARM_START, self._memory.size())):
             self._memory.recall_any()
+            self._steps.aim()
             self._trees.rehearse(view)

@@ -10,8 +10,8 @@ LOWEST_THRESHOLD = cython.declare(cython.double, 0.2)
 F1_SPAN = cython.declare(cython.double, 2000)
 #: How far a recall bias of 1 lowers the threshold, in log-odds.
 BIAS_REACH = cython.declare(cython.double, 2)
-#: The most that a label which has never been positive is given.
-UNSEEN_PROBABILITY = cython.declare(cython.float, 1e-4)
+#: A label that has never been positive is given this before any row is learnt, and ever less after.
+UNSEEN = cython.declare(cython.double, 0.03)
 
 
 def fields(labels: Axis) -> Table:
@@ -31,6 +31,7 @@ class Decider:
     decisions: cython.uchar[::1]
     hits: cython.double[::1]
     chances: cython.double[::1]
+    learnt: cython.longlong[::1]
     seen: cython.uchar[::1]
 
     def __init__(self, arrays: Arrays) -> None:
@@ -40,7 +41,7 @@ class Decider:
             arrays["row.decisions"],
         )
         self.hits, self.chances = arrays["decision.hits"], arrays["decision.chances"]
-        self.seen = arrays["decision.seen"]
+        self.seen, self.learnt = arrays["decision.seen"], arrays["stream.learnt"]
 
     def threshold(self, label: cython.int) -> float:
         return self.biased(self.neutral(label, self.overall()))
@@ -52,9 +53,11 @@ class Decider:
             probability: cython.float = self.record[0, label]
             probability = min(probability, 1) if probability >= 0 else 0  # NaN too becomes 0
             if not self.seen[label]:
-                probability = min(probability, UNSEEN_PROBABILITY)
+                probability = UNSEEN / (1 + UNSEEN * self.learnt[0])
             self.record[0, label] = probability
-            self.decisions[label] = probability > self.biased(self.neutral(label, overall))
+            self.decisions[label] = self.seen[label] and probability > self.biased(
+                self.neutral(label, overall)
+            )
 
     def learn(self) -> None:
         overall = self.overall()

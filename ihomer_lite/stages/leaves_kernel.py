@@ -41,6 +41,7 @@ def fields(features: Axis, labels: Axis, members: int, leaves: int) -> Table:
 @cython.cclass
 class Leaves:
     z: cython.float[::1]
+    step: cython.float[::1]
     truth: cython.schar[::1]
     lead: cython.int[:, ::1]
     weights: cython.float[:, :, :, ::1]
@@ -55,6 +56,7 @@ class Leaves:
     votes: cython.float[:, ::1]
 
     def __init__(self, arrays: Arrays) -> None:
+        self.step = arrays["row.step"]
         self.z, self.truth, self.lead = arrays["row.z"], arrays["row.truth"], arrays["trees.lead"]
         self.weights, self.bias, self.gradient = (
             arrays["leaves.weights"],
@@ -83,14 +85,15 @@ class Leaves:
         z = cython.address(self.z[0])
         length: cython.float = 1  # squared, with the intercept's input
         for feature in range(self.z.shape[0]):
-            length += z[feature] * z[feature]
+            length += z[feature] * self.step[feature]
         for side in range(2):
             for label in range(self.truth.shape[0]):
                 leaf = self.reached[side, label]
                 if leaf >= 0 and self.truth[label] >= 0:
                     miss = self.descend(member, label, leaf, weight, length)
+                    self.errors[side, label] = self.compare(member, label, leaf, weight, miss)
                     if fresh:
-                        self.errors[side, label] = self.observe(member, label, leaf, weight, miss)
+                        self.observe(member, label, leaf, weight)
 
     def copy(
         self,
@@ -162,11 +165,31 @@ class Leaves:
             gradient = cython.address(self.gradient[member, label, leaf])
             gradient[0] = GRADIENT_KEEP * gradient[0] + weight * miss * miss * length
             step: cython.float = RATE * weight * miss / sqrtf(gradient[0] + length)
-            weights, z = cython.address(self.weights[member, label, leaf, 0]), cython.address(self.z[0])
+            weights, z = cython.address(self.weights[member, label, leaf, 0]), cython.address(self.step[0])
             for feature in range(self.z.shape[0]):
                 weights[feature] += step * z[feature]
             self.bias[member, label, leaf] += 2 * step
         return miss
+
+    @cython.cfunc
+    def compare(
+        self,
+        member: cython.Py_ssize_t,
+        label: cython.Py_ssize_t,
+        leaf: cython.Py_ssize_t,
+        weight: cython.float,
+        miss: cython.float,
+    ) -> cython.float:
+        """Score the frequency against the regression. Returns the squared error of the one in use."""
+        truth = self.truth[label]
+        counts = cython.address(self.frequency[member, label, leaf, 0])
+        advantage = cython.address(self.advantage[member, label, leaf])
+        majority_miss: cython.float = truth - (counts[1] + 0.5) / (counts[0] + counts[1] + 1)
+        error = miss * miss if advantage[0] >= 0 else majority_miss * majority_miss
+        advantage[0] = ADVANTAGE_KEEP * advantage[0] + majority_miss * majority_miss - miss * miss
+        counts[1 - truth] = COUNT_KEEP * counts[1 - truth] if counts[1 - truth] > 1e-6 else 0
+        counts[truth] = COUNT_KEEP * counts[truth] + weight
+        return error
 
     @cython.cfunc
     def observe(
@@ -175,17 +198,8 @@ class Leaves:
         label: cython.Py_ssize_t,
         leaf: cython.Py_ssize_t,
         weight: cython.float,
-        miss: cython.float,
-    ) -> cython.float:
-        """Count a fresh row, and return the squared error of what the cell would have predicted."""
+    ) -> cython.void:
         truth, features = self.truth[label], self.z.shape[0]
-        counts = cython.address(self.frequency[member, label, leaf, 0])
-        advantage = cython.address(self.advantage[member, label, leaf])
-        majority_miss: cython.float = truth - (counts[1] + 0.5) / (counts[0] + counts[1] + 1)
-        error = miss * miss if advantage[0] >= 0 else majority_miss * majority_miss
-        advantage[0] = ADVANTAGE_KEEP * advantage[0] + majority_miss * majority_miss - miss * miss
-        counts[1 - truth] = COUNT_KEEP * counts[1 - truth] if counts[1 - truth] > 1e-6 else 0
-        counts[truth] = COUNT_KEEP * counts[truth] + weight
         if self.observed[member, label, leaf, truth] < 1e5:  # beyond that, float32 sums lose the spread
             self.observed[member, label, leaf, truth] += weight
             sums, z = (
@@ -195,7 +209,6 @@ class Leaves:
             for feature in range(features):
                 sums[feature] += weight * z[feature]
                 sums[features + feature] += weight * z[feature] * z[feature]
-        return error
 
     @cython.cfunc
     def pooled(

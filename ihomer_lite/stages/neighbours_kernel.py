@@ -1,31 +1,28 @@
-"""Nearest neighbours in the exemplar memory, by weighted Euclidean distance over int16 codes."""
+"""Nearest neighbours in the exemplar memory.
 
-from typing import Any
+``search`` measures city-block distance over the memory's byte sketches, which processors have an
+instruction for. ``search_weighted`` measures Euclidean distance over its codes, with given weights.
+"""
 
 import cython
 from cython.cimports.libc.limits import INT_MAX
 from cython.cimports.libc.math import logf
+from cython.cimports.libc.stdlib import abs
 
-from ihomer_lite.stages.memory_kernel import CODE_LIMIT
-from ihomer_lite.state import Array, Arrays, Field, Table, scratch
+from ihomer_lite.state import Arrays, Table, scratch
 
-#: How fast a neighbour's vote falls with its distance, relative to the nearest's.
-SHARPNESS = cython.declare(cython.int, 2)
+#: A neighbour's vote falls as this power of its distance, relative to the nearest's.
+SHARPNESS = cython.declare(cython.int, 7)
 #: The weight of the prior in a vote, where the nearest neighbour has 1.
 SMOOTHING = cython.declare(cython.float, 0.05)
 
 
-def heaviest(width: int) -> int:
-    """The largest weight at which no distance over ``width`` codes can overflow int32."""
-    return min(32767, int(65536 * ((2**31 / width) ** 0.5 - 2) / (2 * CODE_LIMIT)))
-
-
-def fields(rows: int, width: int, count: int, metrics: int = 1) -> Table:
+def fields(labels: int, rows: int, count: int) -> Table:
     return {
-        "neighbours.weights": Field("i2", (metrics, width), 0, heaviest(width), heaviest(width)),
-        "neighbours.all": scratch("i4", rows),
+        "neighbours.measured": scratch("i4", rows + 3),
         "neighbours.places": scratch("i4", count),  # nearest first; the first `found` are valid
-        "neighbours.distances": scratch("i4", count),  # squared
+        "neighbours.distances": scratch("i4", count),
+        "neighbours.tally": scratch("f4", 2, labels),
     }
 
 
@@ -33,98 +30,138 @@ def fields(rows: int, width: int, count: int, metrics: int = 1) -> Table:
 @cython.cclass
 class Neighbours:
     found = cython.declare(cython.Py_ssize_t, visibility="readonly")
-    arrays: dict
-    query: cython.short[::1]
+    row_code: cython.short[::1]
+    row_sketch: cython.uchar[::1]
     record: cython.float[:, ::1]
     codes: cython.short[:, ::1]
+    sketches: cython.uchar[:, ::1]
     truth: cython.schar[:, ::1]
-    weights: cython.short[:, ::1]
     measured: cython.int[::1]
     places: cython.int[::1]
     distances: cython.int[::1]
+    tally: cython.float[:, ::1]
 
     def __init__(self, arrays: Arrays) -> None:
-        self.arrays = arrays
-        self.query, self.record = arrays["row.code"], arrays["row.record"]
-        self.codes, self.truth = arrays["memory.codes"], arrays["memory.truth"]
-        self.weights, self.measured = arrays["neighbours.weights"], arrays["neighbours.all"]
+        self.row_code, self.row_sketch, self.record = (
+            arrays["row.code"],
+            arrays["row.sketch"],
+            arrays["row.record"],
+        )
+        self.codes, self.sketches = arrays["memory.codes"], arrays["memory.sketches"]
+        self.truth, self.measured = arrays["memory.truth"], arrays["neighbours.measured"]
         self.places, self.distances = arrays["neighbours.places"], arrays["neighbours.distances"]
+        self.tally = arrays["neighbours.tally"]
 
-    def set_metric(self, metric: int, factors: Array) -> None:
-        """Multiply each code's difference by a factor, before squaring. Only the factors' ratios matter."""
-        weights: Any = self.arrays["neighbours.weights"][metric]
-        weights[:] = 0
-        weights[: len(factors)] = factors / max(factors.max(), 1e-30) * heaviest(len(weights))
-
-    def search(
-        self,
-        start: cython.Py_ssize_t,
-        stop: cython.Py_ssize_t,
-        metric: cython.int = 0,
-        further: cython.bint = False,
-    ) -> None:
-        """Find the rows in a range that are nearest to ``row.code``. ``further`` extends the last search."""
+    def search(self, start: cython.Py_ssize_t, stop: cython.Py_ssize_t, further: cython.bint = False) -> None:
+        """Find the rows in a range nearest to ``row.sketch``. ``further`` adds to the last search."""
         if not further:
             self.found = 0
-        if start >= stop:
-            return
-        measured = cython.address(self.measured[0])
-        _measure(
-            cython.address(self.query[0]),
-            cython.address(self.weights[metric, 0]),
-            cython.address(self.codes[start, 0]),
-            self.codes.shape[1] // 8,
-            stop - start,
-            measured,
-        )
-        last = self.places.shape[0] - 1
-        bar: cython.int = self.distances[last] if self.found > last else INT_MAX
-        for row in range(stop - start):
-            if measured[row] < bar:
-                rank = min(self.found, last)
-                self.found = rank + 1
-                while rank and self.distances[rank - 1] > measured[row]:
-                    self.distances[rank], self.places[rank] = self.distances[rank - 1], self.places[rank - 1]
-                    rank -= 1
-                self.distances[rank], self.places[rank] = measured[row], start + row
-                if self.found > last:
-                    bar = self.distances[last]
+        self.measure(start, stop)
+        self.select(start, stop)
+
+    def search_stored(
+        self, place: cython.Py_ssize_t, born: cython.longlong[::1], before: cython.longlong
+    ) -> None:
+        """Find the rows nearest to a stored one, among those that came before a given row."""
+        self.row_sketch[:] = self.sketches[place]
+        self.measure(0, born.shape[0])
+        for row in range(born.shape[0]):
+            self.measured[row] = self.measured[row] if 0 < born[row] < before else INT_MAX
+        self.found = 0
+        self.select(0, born.shape[0])
+
+    def search_weighted(self, stop: cython.Py_ssize_t, weights: cython.float[::1]) -> None:
+        """Find the rows nearest to ``row.code``, with weights on the squared gaps that sum to 1."""
+        self.found = 0
+        query, factors = cython.address(self.row_code[0]), cython.address(weights[0])
+        for row in range(stop):
+            code = cython.address(self.codes[row, 0])
+            total: cython.float = 0
+            for column in range(min(weights.shape[0], self.codes.shape[1])):
+                gap: cython.float = cython.cast(cython.short, code[column] - query[column])
+                total += factors[column] * gap * gap
+            self.measured[row] = cython.cast(cython.int, total) if total < 2e9 else INT_MAX - 1
+        self.select(0, stop)
 
     def vote(self, line: cython.Py_ssize_t) -> None:
         """Write each label's log-odds among the neighbours found to a line of ``row.record``."""
-        shares = cython.declare(cython.float[64])
-        count = min(self.found, 64)
-        for rank in range(count):
-            closeness: cython.float = (self.distances[0] + 16.0) / (self.distances[rank] + 16.0)
-            shares[rank] = 1
+        labels = self.truth.shape[1]
+        yes, no = cython.address(self.tally[0, 0]), cython.address(self.tally[1, 0])
+        self.tally[:, :] = SMOOTHING
+        for rank in range(self.found):
+            closeness: cython.float = (self.distances[0] + 2.0) / (self.distances[rank] + 2.0)
+            share: cython.float = 1
             for _ in range(SHARPNESS):
-                shares[rank] *= closeness
-        for label in range(self.truth.shape[1]):
-            yes: cython.float = SMOOTHING
-            no: cython.float = SMOOTHING
-            for rank in range(count):
-                truth = self.truth[self.places[rank], label]
-                yes += shares[rank] * (truth == 1)
-                no += shares[rank] * (truth == 0)
-            self.record[line, label] = logf(yes / no)
+                share *= closeness
+            truth = cython.address(self.truth[self.places[rank], 0])
+            for label in range(labels):
+                yes[label] += share * (truth[label] == 1)
+                no[label] += share * (truth[label] == 0)
+        for label in range(labels):
+            self.record[line, label] = logf(yes[label] / no[label])
+
+    def margin(self, label: cython.Py_ssize_t, start: cython.Py_ssize_t, stop: cython.Py_ssize_t) -> float:
+        """How many times farther ``row.sketch`` is from the rows without a label than from any rows.
+
+        Each distance is to the third nearest, so that a stray row does not decide it.
+        """
+        self.found = 0
+        self.measure(start, stop)
+        self.select(start, stop)
+        if self.found < 3:
+            return 1
+        nearest = self.distances[2]
+        for row in range(start, stop):
+            self.measured[row] = self.measured[row] if self.truth[row, label] == 0 else INT_MAX
+        self.found = 0
+        self.select(start, stop)
+        return (self.distances[2] + 2.0) / (nearest + 2.0) if self.found >= 3 else 1
+
+    def abstain(self, line: cython.Py_ssize_t, odds: cython.float) -> None:
+        self.record[line, :] = odds
+
+    @cython.cfunc
+    def measure(self, start: cython.Py_ssize_t, stop: cython.Py_ssize_t) -> cython.void:
+        query, width = cython.address(self.row_sketch[0]), 16 * (self.sketches.shape[1] // 16)
+        for row in range(start, stop, 4):  # the sketches have three spare rows
+            _measure_four(
+                query, cython.address(self.sketches[row, 0]), width, cython.address(self.measured[row])
+            )
+
+    @cython.cfunc
+    def select(self, start: cython.Py_ssize_t, stop: cython.Py_ssize_t) -> cython.void:
+        """Insert the measured rows that are near enough among those found."""
+        measured, last = cython.address(self.measured[0]), self.places.shape[0] - 1
+        bar: cython.int = self.distances[last] if self.found > last else INT_MAX
+        for row in range(start, stop):
+            distance = measured[row]
+            if distance >= bar:
+                continue
+            rank = min(self.found, last)
+            self.found = rank + 1
+            while rank and self.distances[rank - 1] > distance:
+                self.distances[rank], self.places[rank] = self.distances[rank - 1], self.places[rank - 1]
+                rank -= 1
+            self.distances[rank], self.places[rank] = distance, row
+            if self.found > last:
+                bar = self.distances[last]
 
 
 @cython.cfunc
+@cython.inline
 @cython.exceptval(check=False)
-def _measure(
-    query: cython.p_short,
-    weights: cython.p_short,
-    codes: cython.p_short,
-    vectors: cython.Py_ssize_t,
-    rows: cython.Py_ssize_t,
-    out: cython.p_int,
+def _measure_four(
+    query: cython.p_uchar, rows: cython.p_uchar, width: cython.Py_ssize_t, out: cython.p_int
 ) -> cython.void:
-    """Written so that compilers see a 16-bit multiply-high and a multiply-add, eight lanes at a time."""
-    for row in range(rows):
-        total: cython.int = 0
-        for column in range(8 * vectors):
-            gap: cython.short = codes[column] - query[column]
-            weighted: cython.short = (cython.cast(cython.int, gap) * weights[column]) >> 16
-            total += cython.cast(cython.int, weighted) * weighted
-        out[row] = total
-        codes += 8 * vectors
+    """Four rows share each read of the query, and the loop's overhead."""
+    first: cython.int = 0
+    second: cython.int = 0
+    third: cython.int = 0
+    fourth: cython.int = 0
+    for column in range(width):
+        value: cython.int = query[column]
+        first += abs(rows[column] - value)
+        second += abs(rows[column + width] - value)
+        third += abs(rows[column + 2 * width] - value)
+        fourth += abs(rows[column + 3 * width] - value)
+    out[0], out[1], out[2], out[3] = first, second, third, fourth

@@ -7,7 +7,7 @@ outlive changes of the scaler.
 """
 
 import cython
-from cython.cimports.libc.math import log, sqrt
+from cython.cimports.libc.math import copysign, fabs, log, sqrt
 
 from ihomer_lite.stages.scaler_kernel import Z_LIMIT
 from ihomer_lite.state import Arrays, Axis, Field, Table, scratch
@@ -19,9 +19,13 @@ FAST_SPAN = cython.declare(cython.double, 600)
 LEAST_SPAN = cython.declare(cython.double, 60)
 #: The penalty is this many rows' worth of unit variance for each feature, and at least LEAST_PENALTY.
 PENALTY = cython.declare(cython.double, 1)
-LEAST_PENALTY = cython.declare(cython.double, 0.001)
+LEAST_PENALTY = cython.declare(cython.double, 0.00001)
 #: The least share of a label's variance that is taken to be unexplained. It bounds the log-odds' slope.
 LEAST_RESIDUAL = cython.declare(cython.double, 0.1)
+STEP_PENALTY = cython.declare(cython.double, 0.003)
+STEP_ROWS = cython.declare(cython.double, 0.3)
+#: However long a fault stays away, its prior is no lower.
+RAREST = cython.declare(cython.double, 0.01)
 LIMIT = cython.declare(cython.double, Z_LIMIT)
 
 
@@ -29,14 +33,15 @@ def fields(features: Axis, labels: Axis) -> Table:
     return {
         # The lower triangle of the covariance, line by line.
         "ridge.moments": Field("f8", (features * (features + 1) // 2,), -1e60, 1e60),
-        "ridge.mean": Field("f8", (features,), carried=True),
-        "ridge.rows": Field("f8", (1,), 0, 1e9, carried=True),
-        "ridge.means": Field("f8", (2, labels, 2, features), carried=True),  # rate, label, class
-        "ridge.counts": Field("f8", (2, labels, 2), 0, 1e9, carried=True),
-        "ridge.priors": Field("f8", (2, labels, 2), 0, 1e9, carried=True),
+        "ridge.mean": Field("f8", (features,)),
+        "ridge.rows": Field("f8", (1,), 0, 1e9),
+        "ridge.means": Field("f8", (2, labels, 2, features)),  # rate, label, class
+        "ridge.counts": Field("f8", (2, labels, 2), 0, 1e9),
+        "ridge.priors": Field("f8", (2, labels, 2), 0, 1e9),
         "ridge.weights": Field("f4", (2, labels, features), -1e9, 1e9),
         "ridge.offsets": Field("f4", (2, labels), -1e15, 1e15),
         "ridge.spreads": Field("f4", (2, labels), 0),  # deviation of each output within a class
+        "ridge.penalty": Field("f8", (1,), 1e-9, 1e9, 1),
         "ridge.factor": scratch("f8", features * (features + 1) // 2),
         "ridge.work": scratch("f8", 3, features),
     }
@@ -59,10 +64,18 @@ class Ridge:
     weights: cython.float[:, :, ::1]
     offsets: cython.float[:, ::1]
     spreads: cython.float[:, ::1]
+    penalty: cython.double[::1]
+    inverse: cython.float[:, ::1]
+    codes: cython.short[:, ::1]
+    stored_truth: cython.schar[:, ::1]
+    fitted: cython.double
+    unexplained: cython.double
     factor: cython.double[::1]
     work: cython.double[:, ::1]
 
     def __init__(self, arrays: Arrays) -> None:
+        self.penalty, self.inverse = arrays["ridge.penalty"], arrays["steps.inverse"]
+        self.codes, self.stored_truth = arrays["memory.codes"], arrays["memory.truth"]
         self.z, self.truth, self.record = arrays["row.z"], arrays["row.truth"], arrays["row.record"]
         self.centre, self.scale = arrays["scaler.centre"], arrays["scaler.scale"]
         self.moments, self.mean, self.rows = (
@@ -134,10 +147,74 @@ class Ridge:
             self.work[2, feature] = 1 / scale if scale > 0 else 0
             if self.moments[feature * (feature + 3) // 2] > (4 * LIMIT * scale) ** 2:
                 self.forget(feature)
-        self.factorise()
+        self.factorise(self.penalty[0])
+        self.fitted = self.unexplained = 1e-9
         for rate in range(2):
             for label in range(self.truth.shape[0]):
                 self.solve_label(rate, label)
+        free: cython.double = 0.01
+        for feature in range(self.z.shape[0]):
+            free += 1 - self.penalty[0] * self.factor[feature * (feature + 3) // 2] ** 2
+        wanted: cython.double = (
+            PENALTY * free * self.unexplained / (self.fitted * max(self.rows[0] - free, 1))
+        )
+        if wanted > 0:
+            self.penalty[0] = min(
+                max(sqrt(wanted * self.penalty[0]), LEAST_PENALTY),
+                10.0 * self.z.shape[0] / (self.rows[0] + 1),
+            )
+
+    def invert(self) -> None:
+        features = self.inverse.shape[0]
+        if not features:
+            return
+        self.factorise(max(STEP_PENALTY, STEP_ROWS * features / (self.rows[0] + 1)))
+        column = cython.address(self.work[0, 0])
+        for feature in range(features):
+            for other in range(features):
+                column[other] = other == feature
+            self.forward(column, features)
+            self.backward(column)
+            for other in range(features):
+                self.inverse[feature, other] = _bounded(column[other], 1e9) if self.scale[feature] > 0 else 0
+
+    def is_due(self, rows: cython.longlong) -> bool:
+        """Whether to solve now: often at first, and less often the more it costs."""
+        pause: cython.longlong = 8
+        while pause < 64 and pause * 64 < rows:
+            pause *= 2
+        return rows % max(pause, self.z.shape[0] // 4) == 1
+
+    def relearn(self, label: cython.Py_ssize_t, stored: cython.Py_ssize_t) -> None:
+        """Take a label's class means from the exemplar memory."""
+        self.means[:, label] = 0
+        self.counts[:, label] = 0
+        for place in range(stored):
+            truth = self.stored_truth[place, label]
+            if truth >= 0:
+                self.counts[0, label, truth] += 1
+                total, code = (
+                    cython.address(self.means[0, label, truth, 0]),
+                    cython.address(self.codes[place, 0]),
+                )
+                for feature in range(self.z.shape[0]):
+                    total[feature] += code[feature]
+        for kind in range(2):
+            count = self.counts[0, label, kind]
+            for feature in range(self.z.shape[0]):
+                z = self.means[0, label, kind, feature] / max(count, 1) / 512
+                self.means[:, label, kind, feature] = self.centre[feature] + self.scale[feature] * z
+            self.counts[1, label, kind] = min(count, LEAST_SPAN)
+
+    @cython.cfunc
+    def backward(self, vector: cython.p_double) -> cython.void:
+        """Divide a vector by the factor's transpose, in place."""
+        for feature in range(self.z.shape[0] - 1, -1, -1):
+            line = cython.address(self.factor[feature * (feature + 1) // 2])
+            vector[feature] *= line[feature]
+            value = vector[feature]
+            for other in range(feature):
+                vector[other] -= line[other] * value
 
     @cython.cfunc
     def forget(self, feature: cython.Py_ssize_t) -> cython.void:
@@ -150,11 +227,18 @@ class Ridge:
         self.means[:, :, :, feature] = self.centre[feature]
 
     @cython.cfunc
-    def factorise(self) -> cython.void:
+    @cython.inline
+    def rein(self, mean: cython.p_double, feature: cython.Py_ssize_t) -> cython.void:
+        """Pull in a mean that lies farther out than rows now can, since the scale has shrunk."""
+        z: cython.double = (mean[feature] - self.centre[feature]) * self.work[2, feature]
+        if fabs(z) > LIMIT:
+            mean[feature] = self.centre[feature] + self.scale[feature] * copysign(0.75 * LIMIT, z)
+
+    @cython.cfunc
+    def factorise(self, penalty: cython.double) -> cython.void:
         """Cholesky's factor of the standardised covariance plus the penalty, with its diagonal inverted."""
         features = self.z.shape[0]
         inverse = cython.address(self.work[2, 0])
-        penalty = max(PENALTY * features / (self.rows[0] + 1), LEAST_PENALTY)
         for feature in range(features):
             moments = cython.address(self.moments[feature * (feature + 1) // 2])
             line = cython.address(self.factor[feature * (feature + 1) // 2])
@@ -187,19 +271,20 @@ class Ridge:
         )
         fewest = min(self.counts[rate, label, 0], self.counts[rate, label, 1])
         for feature in range(features):
+            self.rein(no, feature)
+            self.rein(yes, feature)
             direction[feature] = (yes[feature] - no[feature]) * inverse[feature] if fewest > 0 else 0
         self.forward(direction, features)
         separation = 0.0  # of the class means, squared, in units of the total spread
         for feature in range(features):
             separation += direction[feature] * direction[feature]
-        for feature in range(features - 1, -1, -1):
-            line = cython.address(self.factor[feature * (feature + 1) // 2])
-            direction[feature] *= line[feature]
-            weight = direction[feature]
-            for other in range(feature):
-                direction[other] -= line[other] * weight
+        self.backward(direction)
+        if rate == 0 and fewest > 0:
+            self.unexplained += max(1 - share * (1 - share) * separation, 0.01)
+            for feature in range(features):
+                self.fitted += share * (1 - share) * direction[feature] * direction[feature]
         slope = fewest / (fewest + 2) / max(1 - share * (1 - share) * separation, LEAST_RESIDUAL)
-        offset = log(share / (1 - share))
+        offset = log(max(share, RAREST) / (1 - share))
         for feature in range(features):
             weight = _bounded(slope * direction[feature], 1e6)
             self.weights[rate, label, feature] = weight

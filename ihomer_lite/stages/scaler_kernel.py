@@ -15,9 +15,10 @@ from ihomer_lite.state import LARGEST_READING, Arrays, Axis, Field, Table, count
 SAMPLE_ROWS = 128
 #: The sample stands for about this many of the latest rows.
 SAMPLE_SPAN = cython.declare(cython.longlong, 16384)
-LONGEST_PAUSE = cython.declare(cython.longlong, 512)
+LONGEST_PAUSE = cython.declare(cython.longlong, 2048)
 #: Deviations count toward the scale up to this many times their upper quartile.
 WINSOR = 4.0
+TOLERANCE = 0.3
 LINEAR = cython.declare(cython.float, 4)
 #: No standardised value is larger.
 Z_LIMIT = 8.0
@@ -89,6 +90,10 @@ class Scaler:
         self.standardise()
         return renew
 
+    def hasten(self) -> None:
+        """Renew at the next row."""
+        self.due[0] = 0
+
     @cython.cfunc
     def convert(self, raw: cython.p_float, z: cython.p_float) -> cython.void:
         centre, scale = cython.address(self.centre[0]), cython.address(self.scale[0])
@@ -117,5 +122,7 @@ def _estimate(sample: Any, centre: Any, scale: Any) -> None:
     deviations = deviations.clip(-reach, reach)
     shift = deviations.sum(axis=1) / np.maximum(present, 1)
     variance = (deviations**2).sum(axis=1) / np.maximum(present, 1) - shift**2
-    centre[:] = median + shift
-    scale[:] = np.where(variance > 0, np.sqrt(np.abs(variance)).clip(1e-30), scale)
+    deviation = np.where(variance > 0, np.sqrt(np.abs(variance)).clip(1e-30), scale)
+    # Whatever was learnt in the old units is a little wrong in the new, so small moves are not followed.
+    moved = np.maximum(np.abs(median + shift - centre), np.abs(deviation - scale)) >= TOLERANCE * scale
+    centre[moved], scale[moved] = (median + shift)[moved], deviation[moved]

@@ -12,8 +12,6 @@ VIEWS = 3
 #: A view that has been started votes after this many rows.
 APPRENTICESHIP = cython.declare(cython.longlong, 100)
 ERROR_SPAN = cython.declare(cython.float, 300)
-#: Stored rows that the leaves rehearse for each new one.
-REHEARSALS = 4
 ADWIN_DELTA = 0.002
 
 
@@ -34,8 +32,6 @@ class Votes:
 
     windows = cython.declare(object, visibility="readonly")
     trees: Any
-    memory: Any
-    rehearsals: cython.int
     line: cython.Py_ssize_t
     own: cython.Py_ssize_t
     truth: cython.schar[::1]
@@ -46,10 +42,9 @@ class Votes:
     signals: cython.longlong[::1]
     errors: cython.float[:, ::1]
 
-    def __init__(self, arrays: Arrays, trees: Any, memory: Any, line: int, own: int, rehearse: bool) -> None:
+    def __init__(self, arrays: Arrays, trees: Any, line: int, own: int) -> None:
         self.windows = adwin_kernel.Windows(arrays, "views", ADWIN_DELTA, 32, 3)
-        self.trees, self.memory, self.line, self.own = trees, memory, line, own
-        self.rehearsals = REHEARSALS if rehearse else 0
+        self.trees, self.line, self.own = trees, line, own
         self.truth, self.record, self.votes = (
             arrays["row.truth"],
             arrays["row.record"],
@@ -78,17 +73,16 @@ class Votes:
             self.record[self.line, label] = total / weights
 
     def learn(self, watch_drift: cython.bint) -> None:
-        """Learn the row, then rehearse others, which overwrites ``row.z`` and ``row.truth``."""
         for view in range(self.running.shape[0]):
             if self.running[view]:
                 self.age[view] += 1
                 self.score(view, watch_drift)
                 self.trees.learn(view, 1.0, watch_drift)
-        for _ in range(self.rehearsals):
-            self.memory.recall_any()
-            for view in range(self.running.shape[0]):
-                if self.running[view]:
-                    self.trees.rehearse(view)
+
+    def rehearse(self) -> None:
+        for view in range(self.running.shape[0]):
+            if self.running[view]:
+                self.trees.rehearse(view)
 
     @cython.cfunc
     def score(self, view: cython.Py_ssize_t, watch_drift: cython.bint) -> cython.void:

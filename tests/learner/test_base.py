@@ -100,7 +100,7 @@ def test_predicting_and_unlabelled_rows_change_nothing():
 
 def test_a_label_never_positive_is_never_raised():
     probabilities, decisions = new(recall_bias=1).test_then_train(*stream(300))
-    assert probabilities[:, 2].max() < 0.001 and not decisions[:, 2].any()
+    assert probabilities[:, 2].max() < 0.05 and probabilities[-1, 2] < 0.005 and not decisions[:, 2].any()
 
 
 def test_recall_bias_moves_only_the_thresholds():
