@@ -1,4 +1,4 @@
-"""Time and weigh the service, as a process, against a real Mosquitto and a pty: python -m benchmarks.service"""
+"""Time and weigh the service against a real Mosquitto and a pty: python -m benchmarks.service"""
 
 import argparse
 import json

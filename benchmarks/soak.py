@@ -1,4 +1,4 @@
-"""Five million frames with outages, watching memory, open files and disk: python -m benchmarks.soak [FRAMES]"""
+"""Five million frames with outages, watching memory, files and disk: python -m benchmarks.soak [FRAMES]"""
 
 import os
 import sys
@@ -12,7 +12,7 @@ OUTAGES = [("stop", "start"), None, ("freeze", "thaw"), None, None]
 
 
 def soak(frames=5_000_000):
-    """Yields a sample after each tenth. Four frames in five go over the pty, and go on through each outage."""
+    """Yields a sample after each tenth. Four frames in five go over the pty, also during outages."""
     with two_assets("checkpoint_every = 30") as (site, port):
         agent, by_broker, by_port = site.start().agent, Load(1), Load(2)
         rounds, started = frames // ROUND, time.monotonic()

@@ -30,6 +30,7 @@ def command(path: Path, record: Path | None) -> None:
     import asyncio
 
     from agent.service.service import serve
+    from agent.service.tuning import tune_process
 
     in_journal = "JOURNAL_STREAM" in os.environ  # which adds the time itself
     logging.basicConfig(
@@ -38,4 +39,5 @@ def command(path: Path, record: Path | None) -> None:
     logging.raiseExceptions = False  # The log may be on the disk that is full.
     if record:
         record.mkdir(parents=True, exist_ok=True)
+    tune_process()
     asyncio.run(serve(path, record))

@@ -19,6 +19,7 @@ from agent.protocol.reports import OFFLINE
 
 SESSION_EXPIRY = 90 * 86400
 _CHUNKS_PER_TURN = 4
+_PING_ANSWER = b"\xd0\x00"
 
 
 def dial(settings: MqttSettings, client_id: str, protocol: MQTTProtocolVersion, will_topic: str) -> Client:
@@ -51,7 +52,7 @@ class Connection:
         self.wire = Wire(self._socket, inbox, mqtt5=client.protocol == V5)
         client._sock = cast(socket.socket, self.wire)  # paho has no public way to wrap its socket
         client.on_connect, client.on_disconnect = self._answered, self._disconnected
-        self._reading = self._writing = False
+        self._reading = self._writing = self._heard = False
         self.exchange()
 
     @property
@@ -85,6 +86,11 @@ class Connection:
                 self._loop.remove_reader(self._socket)
 
     def keep_alive(self) -> None:
+        """Call every second. The answer to a ping may be far down a backlog, so any bytes count as one."""
+        if self._heard and not self.ended.done():
+            self._heard = False
+            self.wire.for_paho += _PING_ANSWER
+            self.client.loop_read()
         self.client.loop_misc()
         self.exchange()
 
@@ -107,6 +113,7 @@ class Connection:
             for _ in range(_CHUNKS_PER_TURN):
                 if not self.wire.read():
                     break
+                self._heard = True
                 while self.wire.for_paho and not self.ended.done():
                     self.client.loop_read()
                 if self.ended.done() or not self._inbox.has_room():

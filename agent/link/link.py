@@ -51,6 +51,7 @@ class Link:
         self._asked: dict[int, list[str]] = {}
         self._subscribed = asyncio.Event()
         self._accepting = True
+        self._brief_connections = 0  # in a row; two clients with one id keep evicting each other
         publisher.retain(topics.status, ONLINE)
 
     async def run(self) -> None:
@@ -64,8 +65,9 @@ class Link:
             else:
                 started = time.monotonic()
                 await self._serve(connection)
+                self._brief_connections += 1
                 if time.monotonic() - started > _STEADY_AFTER:
-                    down_since = time.monotonic()
+                    down_since, self._brief_connections = time.monotonic(), 0
             delay = min(max(RETRY_AFTER[0], (time.monotonic() - down_since) / 4), RETRY_AFTER[1])
             await asyncio.sleep(delay * random.uniform(0.5, 1))  # a fleet must not return all at once
 
@@ -119,7 +121,8 @@ class Link:
                 self._go_online(connection)
             cause = await asyncio.shield(connection.ended)
             if self._accepting:
-                self._troubles.count("connections_lost", f"lost the broker: {_explained(cause)}")
+                twin = "; is another device using this name?" if self._brief_connections >= 3 else ""
+                self._troubles.count("connections_lost", f"lost the broker: {cause}{twin}")
         finally:
             connection.end("the agent is stopping")
             self._connection = self.online_since = None
@@ -155,10 +158,6 @@ class Link:
                 self._troubles.report("subscriptions_refused", refusal, about=wanted)
         if not self._asked:
             self._subscribed.set()
-
-
-def _explained(cause: str) -> str:
-    return f"{cause}; is another device using this name?" if cause == "Session taken over" else cause
 
 
 def _without_overlap(filters: set[str]) -> set[str]:

@@ -128,8 +128,12 @@ class Publisher:
         elif len(message.topic) + len(message.payload) + 10 > link.max_packet_bytes:
             self._settle(key, message, f"it takes at most {link.max_packet_bytes} bytes")
         else:
-            mid = link.client.publish(message.topic, message.payload, qos=1, retain=message.retain).mid
-            self._in_flight[mid] = key, message
+            try:
+                sent = link.client.publish(message.topic, message.payload, qos=1, retain=message.retain)
+            except ValueError as error:  # a topic that was damaged on disk
+                self._settle(key, message, str(error))
+            else:
+                self._in_flight[sent.mid] = key, message
 
     def _acknowledged(self, _client: Any, _data: None, mid: int, code: ReasonCode, _more: Any) -> None:
         if mid in self._in_flight:  # paho reports QoS 0 too

@@ -21,8 +21,17 @@ def stored_name(asset: str, part: str) -> str:
 
 def open_history(folder: StateFolder, asset: str, max_bytes: int, troubles: Troubles) -> SqliteHistory | None:
     """None if the disk will not have it now, as when it is full."""
+
+    def connect(path: Path) -> SqliteHistory:
+        history = SqliteHistory(path, max_bytes)
+        try:
+            history.entries()  # so that damage to the labels shows now
+        except BaseException:
+            history.close()
+            raise
+        return history
+
     try:
-        connect = partial(SqliteHistory, max_bytes=max_bytes)
         history = folder.open_database(stored_name(asset, "history.db"), connect)
     except (OSError, sqlite3.Error) as error:
         troubles.report("history_unavailable", f"cannot open the history, so labels must wait: {error}")

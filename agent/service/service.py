@@ -35,6 +35,7 @@ from agent.troubles import Troubles, log
 
 TICK = 1.0
 GRACE = 5.0  # for each step of a stop that needs the broker
+_OFFLINE = "No broker yet; alarms wait in the outbox"
 
 
 async def serve(path: Path, recordings: Path | None = None) -> None:
@@ -44,7 +45,7 @@ async def serve(path: Path, recordings: Path | None = None) -> None:
     troubles = Troubles()
     with (
         closing(StateFolder(Path(local.config.state_dir), troubles)) as folder,
-        closing(Outbox(folder, troubles, 2**62)) as outbox,
+        closing(Outbox(folder, troubles)) as outbox,
     ):
         await Service(path, stored_config(folder, local), folder, outbox, troubles, recordings).run()
 
@@ -68,7 +69,9 @@ class Service:
     ) -> None:
         self._gate = gate = open_gate(folder, active.config)
         self._topics = topics = gate.topics
-        left = msgspec.json.decode(outbox.values.get(topics.base, b"{}"), type=_OnBroker)
+        left = _OnBroker()
+        with suppress(KeyError, TypeError, ValueError):  # absent, or damaged
+            left = msgspec.json.decode(outbox.values[topics.base], type=_OnBroker)
         self._inbox = inbox = Inbox(self._is_request)
         self._publisher = publisher = Publisher(troubles, left.topics)
         self._link = link = Link(active.config.mqtt, topics, troubles, publisher, inbox, left.filters)
@@ -90,7 +93,7 @@ class Service:
         self._stop, self._reload = asyncio.Event(), asyncio.Event()
         link.on_inbound = plant.frames_waiting.set
         link.on_online = self._on_online
-        link.on_offline = lambda: sharer.disconnected(self._assets)
+        link.on_offline = self._on_offline
 
     @property
     def _assets(self) -> list[Asset]:
@@ -107,17 +110,21 @@ class Service:
             chores = [_each_tick(self._tick), _each_tick(self._save), _each_tick(self._sharer.share_due)]
             watch = [systemd.feed_watchdog(self._is_working), self._reload_when_asked()]
             tasks = [group.create_task(each) for each in (*carriers, *chores, *watch)]
-            if interrupted := self._settings.interrupted():
-                self._reporter.result(interrupted)
-                await self._courier.written()
-                await self._settings.answered()
             log.info("%s is watching %s", self._topics.device, ", ".join(self._plant.assets) or "no asset")
-            systemd.notify("READY=1")
+            systemd.notify(f"READY=1\nSTATUS={_OFFLINE}")
+            await self._answer_interrupted_push()
             await self._stop.wait()
             systemd.notify("STOPPING=1")
             await self._shut_down()
             for task in tasks:
                 task.cancel()
+
+    async def _answer_interrupted_push(self) -> None:
+        async with self._intake.turn:
+            if result := self._settings.interrupted():
+                self._reporter.result(result)
+                await self._courier.written()
+                await self._settings.answered()
 
     async def _switch(self, change: Change) -> None:
         """Put a prepared change into force, along with the rest of the active config."""
@@ -153,6 +160,11 @@ class Service:
     def _on_online(self) -> None:
         self._report(force=True)
         self._courier.tick()
+        systemd.notify("STATUS=Connected to the broker")
+
+    def _on_offline(self) -> None:
+        self._sharer.disconnected(self._assets)
+        systemd.notify(f"STATUS={_OFFLINE}")
 
     async def _tick(self) -> None:
         self._link.keep_alive()

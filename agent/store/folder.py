@@ -15,6 +15,7 @@ from agent.troubles import Troubles
 
 FORMAT = 1
 _CHUNK = 2**16
+_CORRUPTION = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)  # the last: no such table
 
 T = TypeVar("T")
 
@@ -90,7 +91,7 @@ class StateFolder:
         self.make_room_for(name)
         try:
             return connect(self.path / name)
-        except sqlite3.DatabaseError as error:
+        except Exception as error:
             if not is_corruption(error):
                 raise
             self.set_aside(self.path / name, error)
@@ -132,7 +133,9 @@ class StateFolder:
 
 def is_corruption(error: Exception) -> bool:
     """False for a full or failing disk, which SQLite reports as a kind of `DatabaseError` too."""
-    return type(error) is sqlite3.DatabaseError
+    if type(error) not in (sqlite3.DatabaseError, sqlite3.OperationalError):
+        return isinstance(error, ValueError | TypeError) and not isinstance(error, InputError)
+    return getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF in _CORRUPTION
 
 
 def _sibling(path: Path, ending: str) -> Path:

@@ -1,5 +1,6 @@
 """Messages that wait for the broker, and the few values that must be stored in the same transaction."""
 
+import math
 import sqlite3
 import time
 from collections.abc import Iterable, Mapping
@@ -17,6 +18,10 @@ MAX_UNSTORED = 2000  # letters kept in memory while the disk takes no writes
 RETRY_AFTER = 1.0
 
 _SIZE = "length(topic) + length(payload) + 64"
+_AFTER = """
+    SELECT seq, importance, CAST(ifnull(topic, '') AS TEXT), CAST(ifnull(payload, '') AS BLOB)
+    FROM letters WHERE seq > ? ORDER BY seq
+"""
 _SCHEMA = f"""
     PRAGMA auto_vacuum = FULL;
     PRAGMA journal_mode = WAL;
@@ -48,8 +53,8 @@ class Outbox:
     What the disk does not take waits in memory, and is handed out from there, so that alarms still go out.
     """
 
-    def __init__(self, folder: StateFolder, troubles: Troubles, max_bytes: int) -> None:
-        self.max_bytes = max_bytes
+    def __init__(self, folder: StateFolder, troubles: Troubles) -> None:
+        self.max_bytes = math.inf  # until the config in force is known
         self.values: dict[str, bytes] = {}
         self._folder, self._troubles = folder, troubles
         self._db: sqlite3.Connection | None = None
@@ -93,7 +98,7 @@ class Outbox:
         found: list[tuple[int, Letter]] = []
         try:
             if self._db and self._count:
-                rows = self._db.execute("SELECT * FROM letters WHERE seq > ? ORDER BY seq", (self._cursor,))
+                rows = self._db.execute(_AFTER, (self._cursor,))
                 waiting = ((row[0], Letter(*row[1:])) for row in rows if row[0] not in self._delivered)
                 found += islice(waiting, limit)
                 rows.close()
@@ -149,7 +154,7 @@ class Outbox:
             totals = db.execute(f"SELECT count(*), total({_SIZE}), ifnull(max(seq), 0) FROM letters")
             self._count, self._bytes, last_seq = map(int, totals.fetchone())
             self._last_seq = max(self._last_seq, last_seq)
-            self.values = dict(db.execute("SELECT * FROM kept")) | self.values
+            self.values = dict(db.execute("SELECT name, CAST(value AS BLOB) FROM kept")) | self.values
         except BaseException:
             db.close()
             raise

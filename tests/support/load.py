@@ -8,14 +8,14 @@ from tests.support.pump import START
 CHANNELS, LABELS = [f"c{n}" for n in range(30)], [f"f{n}" for n in range(8)]
 
 
-def wide_asset(name, more=""):
+def wide_asset(name, more="", baseline="1h"):
     """30 channels and 8 labels. A reading over 500 on `c0` raises `limit:c0`."""
-    baseline = 'baseline.duration = "1h"'
-    return f"[assets.{name}]\nchannels = {CHANNELS}\nlabels = {LABELS}\nlimits.c0.high = 500\n{baseline}\n{more}\n"
+    names = f"[assets.{name}]\nchannels = {CHANNELS}\nlabels = {LABELS}\n"
+    return f'{names}limits.c0.high = 500\nbaseline.duration = "{baseline}"\n{more}\n'
 
 
 class Load:
-    """A frame a second. Each fault moves three channels, and is present in one episode of 200 frames in ten."""
+    """A frame a second. Each fault moves three channels, and comes in episodes of 200 frames."""
 
     def __init__(self, seed=0):
         self.random, self.sent = np.random.default_rng(seed), 0

@@ -1,0 +1,148 @@
+"""The state folder and the outbox. A kill does not test a sync, so the calls are checked."""
+
+import asyncio
+import os
+import random
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from agent.config import load_config
+from agent.errors import InputError
+from agent.protocol.topics import Topics
+from agent.service.plant import Plant
+from agent.store.folder import StateFolder
+from agent.store.outbox import Letter, Outbox
+from agent.troubles import Troubles
+from tests.support.writes import writes_by_hour
+
+
+@pytest.fixture
+def troubles():
+    return Troubles()
+
+
+@pytest.fixture
+def folder(tmp_path, troubles):
+    with closing(StateFolder(tmp_path / "state", troubles)) as opened:
+        yield opened
+
+
+def payloads(outbox):
+    return [letter.payload for _, letter in outbox.take(10_000)]
+
+
+def test_a_save_syncs_the_file_then_renames_it_then_syncs_the_folder(folder, monkeypatch):
+    calls = []
+
+    def fsync(descriptor):
+        path = Path(os.readlink(f"/proc/self/fd/{descriptor}"))
+        calls.append(f"sync {path.name}" + (" empty" if path.is_file() and not path.stat().st_size else ""))
+
+    def replace(source, target, real=os.replace):
+        calls.append(f"rename {Path(source).name} {Path(target).name}")
+        real(source, target)
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    monkeypatch.setattr(os, "replace", replace)
+    folder.save("assets/pump1/model", b"one")
+    folder.save("assets/pump1/model", b"two")
+    assert calls == [
+        *("sync state", "sync assets"),
+        *("sync model.partial", "rename model.partial model", "sync pump1"),
+        *("sync model.partial", "rename model model.previous", "rename model.partial model", "sync pump1"),
+    ]
+
+
+def test_a_failed_save_leaves_the_old_file(folder, troubles, monkeypatch):
+    def fsync(_):
+        raise OSError(28, "No space left on device")
+
+    folder.save("model", b"one")
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(OSError):
+        folder.save("model", b"two")
+    assert folder.load("model", bytes) == b"one"
+    assert "No space" in str(troubles.problems) and not (folder.path / "model.partial").exists()
+
+
+def test_no_cut_or_changed_byte_reads_as_other_content(folder):
+    folder.save("model", b"one")
+    folder.save("model", two := random.Random(0).randbytes(100))
+    good = (folder.path / "model").read_bytes()
+    for at in range(len(good)):
+        for damaged in (good[:at], good[:at] + bytes([good[at] ^ 0x55]) + good[at + 1 :]):
+            (folder.path / "model").write_bytes(damaged)
+            assert folder.load("model", bytes) in (b"one", two)
+
+
+def test_newer_formats_are_refused_by_name(tmp_path, troubles):
+    with closing(StateFolder(tmp_path, troubles)) as folder:
+        with closing(sqlite3.connect(tmp_path / "outbox.db")) as db:
+            db.execute("PRAGMA user_version = 2")
+        with pytest.raises(InputError, match="format 2"):
+            Outbox(folder, troubles)
+        folder.save("format", b"2")
+    with pytest.raises(InputError, match="format 2"):
+        StateFolder(tmp_path, troubles)
+
+
+def test_letters_and_values_are_committed_together_with_a_full_sync(folder, troubles):
+    with closing(Outbox(folder, troubles)) as outbox:
+        statements = []
+        outbox._db.set_trace_callback(statements.append)
+        outbox.write([Letter(0, "t", b"a")], {"alarms": b"raised"})
+    assert statements[0] == "PRAGMA synchronous = FULL"
+    assert [each.split()[0] for each in statements[1:]] == ["BEGIN", "INSERT", "REPLACE", "COMMIT"]
+
+
+def test_letters_stay_in_order_across_restarts_and_a_clock_set_back(folder, troubles, monkeypatch):
+    with closing(Outbox(folder, troubles)) as outbox:
+        outbox.write([Letter(1, "t", b"a"), Letter(0, "t", b"b")], {"name": b"value"})
+        outbox.write(delivered=[outbox.take(1)[0][0]])
+    monkeypatch.setattr("time.time_ns", lambda: 5)
+    with closing(Outbox(folder, troubles)) as outbox:
+        outbox.write([Letter(1, "t", b"c")])
+        assert (payloads(outbox), payloads(outbox), outbox.values) == ([b"b", b"c"], [], {"name": b"value"})
+
+
+def test_a_full_outbox_drops_the_least_important_and_then_the_oldest(folder, troubles):
+    with closing(Outbox(folder, troubles)) as outbox:
+        outbox.max_bytes = 4 * 66
+        for importance, payload in zip((3, 1, 3, 0, 1, 3), b"abcdef", strict=True):
+            outbox.write([Letter(importance, "t", bytes([payload]))])
+        assert (payloads(outbox), troubles.counters["outbox_dropped"]) == ([b"a", b"c", b"e", b"f"], 2)
+
+
+def test_whichever_part_of_a_database_is_damaged_the_asset_starts(site, pump, tmp_path):
+    site.start().teach(frames := pump.lesson(10) + pump.overheat(3))
+    site.label(pump.work_order("wo-1", frames, leak=False))
+    site.broker.stop()
+    site.agent.stop()
+    config, chance = load_config(site.agent.config), random.Random(0)
+
+    async def start(folder):
+        with closing(Outbox(folder, Troubles())) as outbox:
+            outbox.take(100)
+            plant = Plant(folder, Topics(config.device), outbox.values, None)
+            change = plant.prepare(config)
+            history, monitor = change.added[0].history, change.added[0].monitor
+            change.discard()
+            return history is not None, monitor.model.rows_learnt > 0
+
+    for number in range(150):
+        copy = shutil.copytree(site.agent.state_dir, tmp_path / f"copy{number}")
+        path = copy / chance.choice(["outbox.db", "assets/pump1/history.db"])
+        with path.open("r+b") as file:
+            file.seek(chance.randrange(64, chance.choice([4096, path.stat().st_size])))
+            file.write(chance.randbytes(chance.choice([1, 30, 600])))
+        with closing(StateFolder(copy, Troubles())) as folder:
+            assert asyncio.run(start(folder)) == (True, True), number
+
+
+def test_an_asset_at_1_hz_writes_under_100_mb_a_day(tmp_path):
+    hours = writes_by_hour(tmp_path, 8)
+    assert 0 < sum(hours[2:]) * 4 + sum(hours[:2]) < 100e6
