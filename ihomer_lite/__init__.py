@@ -1,12 +1,27 @@
 """Online multi-label learners in fixed memory: arrays in, probabilities out."""
 
 from ihomer_lite import checkpoint
+from ihomer_lite.ahbag import AHBag
 from ihomer_lite.base import Drift, LateLabels, Learner
+from ihomer_lite.granular_knn import GranularKNN
 from ihomer_lite.ihomer import IHomerPlus
+from ihomer_lite.mlfsgd import MLFSGD
 
-__all__ = ["LEARNERS", "Drift", "IHomerPlus", "LateLabels", "Learner", "from_bytes"]
+__all__ = [
+    "LEARNERS",
+    "MLFSGD",
+    "AHBag",
+    "Drift",
+    "GranularKNN",
+    "IHomerPlus",
+    "LateLabels",
+    "Learner",
+    "from_bytes",
+]
 
-LEARNERS: dict[str, type[Learner]] = {learner.name: learner for learner in (IHomerPlus,)}
+LEARNERS: dict[str, type[Learner]] = {
+    learner.name: learner for learner in (IHomerPlus, AHBag, MLFSGD, GranularKNN)
+}
 
 
 def from_bytes(data: bytes, max_budget: int | None = None) -> Learner:
