@@ -117,7 +117,7 @@ def _order(row: Row, date_order: str) -> Order:
         present = cells.flag(row.get("present", "")) != 0
     except ValueError:
         raise InputError(f"in column 'present', {row['present']!r:.40} is not yes or no") from None
-    faults = [fault.strip() for fault in re.split("[+;,|]", row["fault"]) if fault.strip()]
+    faults = [fault for part in re.split("[+;,|]", row["fault"]) if (fault := part.strip(" ."))]
     labels = {HEALTHY: False} if fold(row["fault"]) in _NO_FAULT else dict.fromkeys(faults, present)
     label = msgspec.convert({"id": row["id"], "start": start, "end": end, "labels": labels}, Label)
     return Order(label, arrived and max(arrived, end))
@@ -131,6 +131,8 @@ def _time(row: Row, key: str, date_order: str) -> float:
         time = read(cell, date_order) + (dates.DAY - 1) * (key != "start" and dates.lacks_time_of_day(cell))
     except ValueError:
         time = 0
+    if dates.SPREADSHEET_DAYS[0] <= time <= dates.SPREADSHEET_DAYS[1]:
+        time = dates.from_spreadsheet(time) + (dates.DAY - 1) * (key != "start" and cell.isdigit())
     if not CALENDAR_START <= time <= CALENDAR_END:
         raise InputError(f"in column {key!r}, {cell!r:.40} is not a date or a Unix time from 2001 to 2099")
     return time

@@ -1,6 +1,7 @@
 """The report's plots, as SVG. The browser draws their text, so names in any script are shown."""
 
 import io
+import re
 import warnings
 from collections import Counter
 from collections.abc import Callable
@@ -11,7 +12,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, PathPatch
+from matplotlib.path import Path
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from agent.replay.result import Result
@@ -20,16 +22,14 @@ from agent.replay.timeline import GUESSERS, Timeline
 from agent.terminal import printable
 
 MOST_CHANNELS, MOST_FAULTS = 24, 32
-_SIGNAL, _FAULT, _NAMED, _ABNORMAL, _DRIFT, _MUTED = (
-    "#1f4e79",
-    "#c9ced6",
-    "#c62828",
-    "#ef9a1d",
-    "#7b3fb5",
-    "#7a828c",
-)
+_SIGNAL, _RANGE, _MUTED = "#1f4e79", "#a9c6e3", "#7a828c"
+_FAULT, _NAMED, _ABNORMAL, _DRIFT = "#c9ced6", "#c62828", "#ef9a1d", "#7b3fb5"
 _WIDTH, _LANE, _STRIP = 12.0, 0.3, 0.72  # inches
 _WINDOWS = 10
+_PATH, _SPARE_DIGITS = (
+    re.compile('<path d="[^"]*"'),
+    re.compile(r"(?<=\.\d)\d+"),
+)  # a tenth of a point will do
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "ihomer",
@@ -52,7 +52,8 @@ def svg(draw: Callable[[Result, Timeline], Figure], result: Result, timeline: Ti
         draw(result, timeline).savefig(
             text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
         )
-    return "<svg" + text.getvalue().partition("<svg")[2]
+    markup = "<svg" + text.getvalue().partition("<svg")[2]
+    return _PATH.sub(lambda path: _SPARE_DIGITS.sub("", path[0]), markup)
 
 
 def signals(result: Result, timeline: Timeline) -> Figure:
@@ -60,16 +61,16 @@ def signals(result: Result, timeline: Timeline) -> Figure:
     series, channels = timeline.series(), _shown_channels(result)
     lanes = min(len(result.labels), MOST_FAULTS) + 1
     figure, axes = _figure(timeline, [_LANE * lanes, *[_STRIP] * len(channels)])
-    faulty = _spans(timeline, (series["faults"] == 1).any(axis=0))
-    alarmed = _spans(timeline, (series["alarms"] == 1).any(axis=0))
+    faulty, alarmed = (series["faults"] == 1).any(axis=0), (series["alarms"] == 1).any(axis=0)
     _draw_lanes(axes[0], result.labels[:MOST_FAULTS], timeline, faulty)
     for strip, channel in zip(axes[1:], channels, strict=True):
-        behind: Any = {"transform": strip.get_xaxis_transform(), "linewidth": 0.5, "edgecolor": "face"}
-        strip.broken_barh(faulty, (0, 1), facecolor="#e8eaee", **behind)
-        strip.broken_barh(alarmed, (0, 0.05), facecolor=_ABNORMAL, **behind)
-        low, high = series["low"][channel], series["high"][channel]
-        read = ~np.isnan(low)
-        strip.fill_between(timeline.first_rows[read], low[read], high[read], color=_SIGNAL, linewidth=0.6)
+        across = strip.get_xaxis_transform()
+        _bars(strip, timeline, faulty, 0, 1, color="#e8eaee", transform=across, zorder=0)
+        _bars(strip, timeline, alarmed, 0, 0.05, color=_ABNORMAL, transform=across)
+        low, high, mean = (series[part][channel] for part in ("low", "high", "mean"))
+        read, running = ~np.isnan(low), ~np.isnan(mean)
+        strip.fill_between(timeline.first_rows[read], low[read], high[read], color=_RANGE, linewidth=0.6)
+        strip.plot(timeline.first_rows[running], mean[running], color=_SIGNAL, linewidth=0.7)
         name = result.channels[channel]
         strip.set_ylabel(_short(name), rotation=0, ha="left", va="center")
         strip.yaxis.set_label_coords(-0.235, 0.5)
@@ -129,21 +130,22 @@ def _figure(timeline: Timeline, heights: list[float]) -> tuple[Figure, list[Axes
     return figure, axes
 
 
-def _draw_lanes(axes: Axes, labels: list[str], timeline: Timeline, faulty: list[tuple[float, float]]) -> None:
+def _draw_lanes(axes: Axes, labels: list[str], timeline: Timeline, faulty: Any) -> None:
     series = timeline.series()
-    for lane, _ in enumerate(labels):
-        axes.broken_barh(_spans(timeline, series["faults"][lane] == 1), (lane - 0.42, 0.84), color=_FAULT)
-        axes.broken_barh(_spans(timeline, series["alarms"][lane] == 1), (lane - 0.16, 0.32), color=_NAMED)
-    axes.broken_barh(faulty, (len(labels) - 0.42, 0.84), color=_FAULT)
-    axes.broken_barh(_spans(timeline, series["alarms"][-1] == 1), (len(labels) - 0.16, 0.32), color=_ABNORMAL)
+    lanes = [(series["faults"][lane], series["alarms"][lane], _NAMED) for lane in range(len(labels))]
+    for lane, (true, alarmed, colour) in enumerate([*lanes, (faulty, series["alarms"][-1], _ABNORMAL)]):
+        _bars(axes, timeline, true == 1, lane - 0.42, lane + 0.42, color=_FAULT)
+        _bars(axes, timeline, alarmed == 1, lane - 0.16, lane + 0.16, color=colour)
     axes.set_yticks(range(len(labels) + 1), [*map(_short, labels), "abnormal"])
     axes.set_ylim(len(labels) + 0.55, -0.55)
 
 
-def _spans(timeline: Timeline, flags: np.ndarray) -> list[tuple[float, float]]:
-    """The first row and the length of each run of flagged points."""
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)) * float(timeline.rows_per_point)
-    return list(zip(edges[::2], edges[1::2] - edges[::2], strict=True))
+def _bars(axes: Axes, timeline: Timeline, flags: Any, low: float, high: float, **style: Any) -> None:
+    """A bar over each run of flagged points. As one path, they take a tenth of the bytes."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)) * timeline.rows_per_point
+    rows = edges.repeat(2).reshape(-1, 4)
+    corners = np.stack([rows, np.broadcast_to([low, high, high, low], rows.shape)], axis=-1)
+    axes.add_artist(PathPatch(Path.make_compound_path_from_polys(corners), linewidth=0.5, **style))
 
 
 def _mark_drift(axes: Axes, result: Result) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from html import escape
+from pathlib import Path
 
 from agent.replay import plots, tables
 from agent.replay.result import Result
@@ -21,7 +22,7 @@ h1 { font-size: 1.5rem; margin-bottom: .4rem }
 h2 { font-size: 1.02rem; margin: 1.5rem 0 .4rem }
 p { margin: .1rem 0; color: #4a5462 }
 svg { width: 100%; height: auto }
-.tables { display: flex; flex-wrap: wrap; gap: 0 3rem }
+.tables { display: flex; flex-wrap: wrap; gap: 0 2.5rem }
 section { max-width: 100%; overflow-x: auto }
 table { border-collapse: collapse; font-size: 14px; overflow-wrap: normal }
 th, td { padding: .2rem .9rem .2rem 0; text-align: left; border-bottom: 1px solid #e3e6ea }
@@ -32,7 +33,7 @@ th { color: #4a5462; font-weight: 600 }
 
 
 def page(logs: Sequence[str], result: Result, timeline: Timeline) -> str:
-    title = _text(f"Replay of {logs[0]}" + f" and {len(logs) - 1} more" * (len(logs) > 1))
+    title = _text(f"Replay of {Path(logs[0]).name}" + f" and {len(logs) - 1} more" * (len(logs) > 1))
     parts = [
         f"{_HEAD}<title>{title}</title>\n<h1>{title}</h1>",
         *map(_paragraph, tables.summary(result)),
@@ -53,7 +54,9 @@ def page(logs: Sequence[str], result: Result, timeline: Timeline) -> str:
 def _left_out(result: Result, timeline: Timeline) -> list[str]:
     remarks = []
     if timeline.rows_per_point > 1:
-        remarks.append(f"Each point shows the lowest and highest of {timeline.rows_per_point:,} frames.")
+        remarks.append(
+            f"Each point is {timeline.rows_per_point:,} frames: their range, and their mean while running."
+        )
     if len(result.channels) > plots.MOST_CHANNELS:
         remarks.append(f"The {plots.MOST_CHANNELS} channels most often behind an alarm are shown.")
     if len(result.labels) > plots.MOST_FAULTS:

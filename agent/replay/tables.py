@@ -100,12 +100,12 @@ def event_tables(result: Result) -> list[Table]:
     alarms += [("limit or sensor", events.other)] * bool(events.other.raised)
     return [
         Table(
-            "Events caught, with the median warning before their end",
+            "Events caught (median warning time)",
             ["fault", "events", "by name", "by abnormal", "by either"],
             [_event_row(name, fault) for name, fault in faults],
         ),
         Table(
-            f"False alarms, over {duration(events.judged_days * 86400)} of running with known labels",
+            f"Alarms against the known faults, over {duration(events.judged_days * 86400)} of running",
             ["alarm", "raised", "false", "false per day", "wrong name", "unjudged", "time in alarm"],
             [_alarm_row(name, tally) for name, tally in alarms],
         ),

@@ -3,6 +3,8 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from io import TextIOWrapper
+from typing import cast
 
 from rich.console import Console
 from rich.progress import Progress
@@ -23,6 +25,7 @@ def progress_bar() -> Iterator[Callable[[float], None]]:
 
 
 def show(result: Result) -> None:
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     # Off a terminal nothing is wrapped, so that a name or a figure stays on one line.
     console = Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 4000)
     for line in tables.summary(result):

@@ -17,9 +17,10 @@ class Timeline:
         self.settings = settings
         self.rows, self.rows_per_point = 0, 1
         inputs, labels = len(settings.inputs), len(settings.labels)
-        self._edges = np.cumsum([1, inputs, inputs, labels, labels])
+        self._edges = np.cumsum([1, inputs, inputs, labels])
         self._peaks = np.full((self._edges[-1] + labels + 1, MOST_POINTS), np.nan)
-        self._counts = np.zeros((2 * len(GUESSERS), MOST_POINTS))
+        self._counts = np.zeros((2 * len(GUESSERS), MOST_POINTS))  # hits, then errors
+        self._sums = np.zeros((2 * inputs, MOST_POINTS))  # of readings while running, then how many
 
     def update(self, scored: Scored) -> None:
         outcome, truth = scored.outcome, scored.frames.labels
@@ -30,9 +31,12 @@ class Timeline:
             self._halve()
         points, starts = np.unique(rows // self.rows_per_point, return_index=True)
 
-        series = [-outcome.ts, -readings, readings, outcome.probabilities.T, scored.faults.T, scored.alarms]
-        peaks = np.fmax.reduceat(np.vstack(series), starts, axis=1)
-        self._peaks[:, points] = np.fmax(self._peaks[:, points], peaks)
+        extremes = np.vstack([-outcome.ts, -readings, readings, scored.faults.T, scored.alarms])
+        self._peaks[:, points] = np.fmax(self._peaks[:, points], np.fmax.reduceat(extremes, starts, axis=1))
+        counted = ~np.isnan(readings) & outcome.running
+        self._sums[:, points] += np.add.reduceat(
+            np.vstack([np.where(counted, readings, 0), counted]), starts, axis=1
+        )
 
         true, false = truth == 1, truth == 0
         guesses = (outcome.decisions, scored.last_label, np.ones_like(true))
@@ -45,18 +49,12 @@ class Timeline:
         return np.arange(0, self.rows, self.rows_per_point, dtype=float)
 
     def series(self) -> dict[str, Floats]:
-        """Each is (series, points). `alarms` are the labels' and then `abnormal`."""
-        ts, low, high, probabilities, faults, alarms = np.vsplit(
-            self._peaks[:, : len(self.first_rows)], self._edges
-        )
-        return {
-            "ts": -ts,
-            "low": -low,
-            "high": high,
-            "probabilities": probabilities,
-            "faults": faults,
-            "alarms": alarms,
-        }
+        """Each is (series, points). `alarms` are the labels' and then `abnormal`; `mean` leaves out stops."""
+        used = len(self.first_rows)
+        ts, low, high, faults, alarms = np.vsplit(self._peaks[:, :used], self._edges)
+        total, count = np.vsplit(self._sums[:, :used], 2)
+        mean = total / np.where(count, count, np.nan)
+        return {"ts": -ts, "low": -low, "high": high, "mean": mean, "faults": faults, "alarms": alarms}
 
     def micro_f1(self, window: int) -> tuple[Floats, Floats]:
         """For each of `GUESSERS` and each point: so far, and over the last `window` points."""
@@ -75,5 +73,6 @@ class Timeline:
             np.fmax(self._peaks[:, ::2], self._peaks[:, 1::2]),
             np.nan,
         )
-        self._counts[:, :half], self._counts[:, half:] = self._counts[:, ::2] + self._counts[:, 1::2], 0
+        for sums in (self._counts, self._sums):
+            sums[:, :half], sums[:, half:] = sums[:, ::2] + sums[:, 1::2], 0
         self.rows_per_point *= 2

@@ -39,6 +39,7 @@ SAVED_AS = {
     "padded export details": "Site,North,,\nExported,2026-02-01,,\nRate,60,,\n,,,\n" + CLEAN,
     "group names": "when,sensors,sensors,truth\n" + CLEAN,
     "units": HEADER + "UTC,degC,,\n" + "".join(ROWS),
+    "no units": HEADER + ",-,,-\n" + "".join(ROWS),
     "excel's separator line": "sep=;\n" + SEMICOLONS,
     "empty rows": "\n" + HEADER + "\n" + ROWS[0] + "  \n" + "".join(ROWS[1:]) + ",,,\n\n",
     "padded": CLEAN.replace(",", " , "),

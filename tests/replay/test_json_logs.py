@@ -52,7 +52,7 @@ def test_a_carried_label_is_never_a_channel(read):
         ('{"a":' * 20 + "1" + "}" * 20, "nested more than 8 deep"),
         ('{"ihomer_recording": 2}', "has format 2, and this version reads format 1"),
     ],
-    ids=range(6),
+    ids=["cut", "number", "list", "deep list", "deep object", "newer"],
 )
 def test_bad_lines(read, line, cause):
     with pytest.raises(InputError, match=cause):
@@ -73,6 +73,11 @@ def test_a_recording_keeps_its_order_and_passes_over_what_the_service_refused(re
     assert (before.arrival.tolist(), between, after.arrival.tolist()) == ([1767225600], label, [1767225602])
     assert (log.ts, log.channels) == ([500, None], {"temp": [1, 2]})
     assert "skipped log1.csv, line 3" in log.notes
+
+
+def test_an_indented_document_is_refused_as_such(read):
+    with pytest.raises(InputError, match=r"line 1: .*each line must hold one whole frame"):
+        read(json.dumps(FRAMES, indent=2), labels="leak")
 
 
 def test_waveforms_need_a_config(read):

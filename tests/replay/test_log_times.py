@@ -61,7 +61,7 @@ def test_separate_date_and_time_columns(read, form):
 
 
 def test_times_that_have_no_date(read):
-    assert read(log(["23:59:00", "23:59:30", "00:00:10"])).ts == [86340, 86370, 86410]
+    assert read(log(["23:59:00", "23:59:30", "00:00:10", "n/a"])).ts == [86340, 86370, 86410, None]
     assert read(log([0, 500, 1000], "millis")).ts == [0, 0.5, 1]
     assert read(log([0, 2, 4], "Time (min)")).ts == [0, 120, 240]
     assert read(log([0, 2, 4], "cycle"), time="cycle", time_unit="h").ts == [0, 7200, 14400]

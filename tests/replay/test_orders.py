@@ -25,10 +25,11 @@ def orders(tmp_path):
         HEADER + "wo-1,2026-01-01T00:00:00Z,2026-01-02T00:00:00Z,leak,2026-01-14T00:00:00Z\n",
         HEADER + f"wo-1,{JAN_1},{JAN_1 + DAY},leak,{JAN_1 + 13 * DAY}000\n",
         HEADER + "wo-1,1 Jan 2026 0:00,2 Jan 2026 0:00,leak,14 Jan 2026 0:00\n",
+        HEADER + "wo-1,46023,46024.0,leak.,46036.0\n",
         "Repairs\n\nFault;Work Order;From;To;Closed;Cost\n"
         "leak;wo-1;1/1/2026;1/2/2026 0:00;1/14/2026 0:00;9,5\n",
     ],
-    ids=["iso", "unix", "month names", "an export"],
+    ids=["iso", "unix", "month names", "a spreadsheet", "an export"],
 )
 def test_forms_of_one_order(orders, content):
     assert orders(content) == [Order(Label("wo-1", JAN_1, JAN_1 + DAY, {"leak": True}), JAN_1 + 13 * DAY)]

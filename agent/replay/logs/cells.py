@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+import msgspec
 import numpy as np
 
 from agent.monitor.frames import Floats
@@ -20,6 +21,7 @@ _FLAGS = {
     **dict.fromkeys(["false", "no", "f", "n", "off"], 0.0),
     "": math.nan,
 }
+_JSON_NUMBERS = msgspec.json.Decoder(list[float | None])
 _OTHER_MARK = {".": ",", ",": "."}
 _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other} '\u2019]\d{{3}})+(\{mark}\d*)?")
@@ -43,13 +45,22 @@ def number(cell: str, decimal: str | None) -> float:
 
 
 def plain_numbers(cells: Sequence[str], decimal: str | None) -> Floats:
-    """A column of ungrouped numbers and empty cells, five times faster than `number` on each."""
-    text = "".join(cells)
-    if "_" in text or _OTHER_MARK[decimal or "."] in text:
-        raise ValueError("not plain")
-    if decimal == "," or "" in cells:
-        cells = [cell.replace(",", ".") or "nan" for cell in cells]
-    return np.fromiter(map(float, cells), np.float64, len(cells))
+    """A whole column, with NaN for each cell that does not end in a digit, or else `ValueError`.
+
+    JSON's parser reads numbers four times faster than `float` or `numpy.loadtxt`.
+    """
+    try:
+        return _from_json(cells, decimal)
+    except ValueError:
+        return _from_json([cell if cell[-1:].isdigit() else "null" for cell in cells], decimal)
+
+
+def _from_json(cells: Sequence[str], decimal: str | None) -> Floats:
+    text = "\n".join(cells)
+    numbers = _JSON_NUMBERS.decode("[" + text.replace(",", ".").replace("\n", ",") + "]")
+    if len(numbers) != len(cells) or _OTHER_MARK[decimal or "."] in text:
+        raise ValueError("not plain numbers")
+    return np.fromiter(numbers, np.float64, len(numbers))
 
 
 def decimal_marks(cell: str) -> str:

@@ -6,7 +6,10 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+import numpy as np
+
 from agent.errors import InputError
+from agent.monitor.frames import Floats
 from agent.replay.logs import cells, dates
 from agent.replay.logs.names import fold
 from agent.replay.logs.survey import Column, Survey
@@ -17,9 +20,7 @@ _TIME_NAME = re.compile(
     r"(?:ts|t|time|time[ _]?stamp|date|date[ _/]?time|epoch|uptime|millis|zeit|zeitstempel|datum)"
     r"(?:[ _]?[(\[]?(?P<unit>s|sec|seconds|ms|min|h|utc|local|unix)[)\]]?)?"
 )
-_UNIT_SECONDS = {"s": 1.0, "ms": 0.001, "min": 60.0, "h": 3600.0, "spreadsheet": float(dates.DAY)}
-_SPREADSHEET_1970 = 25569
-_SPREADSHEET_DAYS = (36526, 55000)  # from 2000 to 2050
+_UNIT_SECONDS = {"s": 1.0, "ms": 0.001, "min": 60.0, "h": 3600.0}
 
 Parser = Callable[[str], float]
 
@@ -80,7 +81,7 @@ def make_clock(survey: Survey, columns: list[int], order: str, unit: str | None)
     if survey.table.is_recording and column.name == "ts":
         return Clock(columns, instant, in_seconds=True)  # the monitor anchors an uptime to arrival
     if column.kind == "time of day":
-        return Clock(columns, _TimeOfDay())
+        return Clock(columns, dates.time_of_day)
     if column.kind != "number" or (_is_compact(column) and not unit):
         return Clock(columns, lambda cell: _in_range(dates.moment(cell, order)))
     decimal, numbers = survey.decimal(columns[0]), column.numbers
@@ -88,14 +89,10 @@ def make_clock(survey: Survey, columns: list[int], order: str, unit: str | None)
         in_seconds = decimal != "," and max(numbers) < CALENDAR_END
         return Clock(columns, lambda cell: _in_range(dates.stamp(cell, order, decimal)), in_seconds)
     unit = unit or _evident_unit(survey, column, numbers)
-    origin, scale = _SPREADSHEET_1970 * (unit == "spreadsheet"), _UNIT_SECONDS[unit]
-    # A spreadsheet's days carry rounding noise far below a millisecond's worth.
-    digits = 3 if origin else 9
-
-    def parse(cell: str) -> float:
-        return _in_range(round((cells.number(cell, decimal) - origin) * scale, digits))
-
-    return Clock(columns, parse, unit == "s" and decimal != ",", None if origin else unit)
+    if unit == "spreadsheet":
+        return Clock(columns, lambda cell: _in_range(dates.from_spreadsheet(cells.number(cell, decimal))))
+    scale, in_seconds = _UNIT_SECONDS[unit], unit == "s" and decimal != ","
+    return Clock(columns, lambda cell: _in_range(cells.number(cell, decimal) * scale), in_seconds, unit)
 
 
 def runs_backwards(times: Iterable[float]) -> bool:
@@ -107,18 +104,19 @@ def looks_like_time(name: str) -> bool:
     return len(name) > 1 and bool(_TIME_NAME.fullmatch(fold(name)))
 
 
-class _TimeOfDay:
-    """Times with no date: a step back of over twelve hours is the next day."""
+class Midnights:
+    """Counts the days in times that have no date: a step back of over twelve hours is the next one."""
 
     def __init__(self) -> None:
-        self._latest: float | None = None
+        self._latest, self._days = math.nan, 0
 
-    def __call__(self, cell: str) -> float:
-        time = dates.time_of_day(cell)
-        if self._latest is not None:
-            time += dates.DAY * max(0, round((self._latest - time) / dates.DAY))
-        self._latest = time
-        return time
+    def added(self, times_of_day: Floats) -> Floats:
+        times, known = times_of_day.copy(), ~np.isnan(times_of_day)
+        if known.any():
+            days = self._days + np.cumsum(np.diff(times[known], prepend=self._latest) < -dates.DAY / 2)
+            self._latest, self._days = times[known][-1], days[-1]
+            times[known] += days * dates.DAY
+        return times
 
 
 def _evident_unit(survey: Survey, column: Column, numbers: list[float]) -> str:
@@ -128,7 +126,8 @@ def _evident_unit(survey: Survey, column: Column, numbers: list[float]) -> str:
         return named["unit"]
     if "millis" in name:
         return "ms"
-    if name == "ts" or not all(_SPREADSHEET_DAYS[0] <= number <= _SPREADSHEET_DAYS[1] for number in numbers):
+    first, last = dates.SPREADSHEET_DAYS
+    if name == "ts" or not all(first <= number <= last for number in numbers):
         return "s"
     if "dat" in name:
         return "spreadsheet"

@@ -4,8 +4,6 @@ import csv
 from collections.abc import Collection, Iterator
 from itertools import chain, islice
 
-import numpy as np
-
 from agent.replay.logs.header import find_header
 from agent.replay.logs.table import Block, Table
 from agent.replay.logs.text import Lines, LogFile
@@ -27,24 +25,29 @@ class CsvTable(Table):
                 pass
             while lines := source.block():
                 first = source.count - len(lines) + 1
-                block = self._regular(lines, first, numeric) or self._irregular(lines, first, source)
+                block = self._regular(lines, first) or self._irregular(lines, first, source)
                 block.bytes_read = source.bytes_read
                 yield block
 
-    def _regular(self, lines: list[str], first: int, numeric: Collection[int]) -> Block | None:
-        """The usual block, with no gaps or quotes, parsed wholly by NumPy."""
+    def _regular(self, lines: list[str], first: int) -> Block | None:
+        """The usual block, with no quotes and nothing but full rows, split in one go."""
+        text, named = self.delimiter.join(lines), len(self.names)
         width = lines[0].count(self.delimiter) + 1
-        if not numeric or not 0 <= width - len(self.names) <= 1 or "" in lines or '"' in "".join(lines):
+        if (
+            not 0 <= width - named <= 1
+            or '"' in text
+            or {line.count(self.delimiter) for line in lines} != {width - 1}
+        ):
             return None
-        fields = [(f"c{column}", "f8" if column in numeric else "O") for column in range(width)]
-        try:
-            rows = np.loadtxt(lines, fields, comments=None, delimiter=self.delimiter, ndmin=1)
-        except ValueError:
+        cells = text.split(self.delimiter)
+        columns = [cells[column::width] for column in range(width)]
+        has_blanks, has_header = (
+            not all(map(str.strip, columns[0])),
+            self.names[-1] in "".join(columns[named - 1]),
+        )
+        if has_blanks or has_header or any(map(any, columns[named:])):
             return None
-        columns = [rows[name] if kind == "f8" else rows[name].tolist() for name, kind in fields]
-        if len(rows) != len(lines) or any(map(any, columns[len(self.names) :])):
-            return None
-        return Block(range(first, first + len(lines)), columns)
+        return Block(range(first, first + len(lines)), columns[:named])
 
     def _irregular(self, lines: list[str], first: int, rest: Lines) -> Block:
         """Any block. A quoted cell may run on past its end, into `rest`."""

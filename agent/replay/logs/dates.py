@@ -10,6 +10,7 @@ from agent.times import instant
 
 DAY = 86400
 ORDERS = ("day-first", "month-first", "year-first")
+SPREADSHEET_DAYS = (36526, 55000)  # from 2000 to 2050
 
 _EPOCH = datetime(1970, 1, 1)
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
@@ -46,6 +47,11 @@ def stamp(cell: str, order: str, decimal: str | None = None) -> float:
         return instant(number(cell, decimal))
     except ValueError:
         return moment(cell, order)
+
+
+def from_spreadsheet(days: float) -> float:
+    """Unix seconds from a spreadsheet's day number, without its rounding noise."""
+    return round((days - 25569) * DAY, 3)
 
 
 def split(cell: str) -> tuple[str, str]:

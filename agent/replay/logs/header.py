@@ -54,7 +54,8 @@ def find_header(file: LogFile) -> Header:
         raise InputError(f"{file.name} has no row of column names above its data, in {HEAD_LINES} lines")
     names[0] = names[0].removeprefix("# ")  # as NumPy and gnuplot write it
     below = next((row for row in rows if row.line > header.line), header)
-    has_units = below.words & numeric and not below.values & numeric
+    dashes = {column for column, cell in enumerate(below.cells) if cell.strip() == "-"}  # no unit
+    has_units = (below.words | dashes) & numeric and not below.values & numeric
     return Header(delimiter, names, header.line, header.end, below.end if has_units else header.end)
 
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 import msgspec
@@ -43,11 +43,15 @@ class JsonTable(Table):
         keys: dict[str, None] = {}
         labels: list[Label] = []
         for records in self.records():
+            if records.refused and not keys and not records.frames and not self.is_recording:
+                raise file.error(*records.refused[0])
             keys |= dict.fromkeys(self._flattened(records.frames))
             labels += records.labels_after
             self._check_width(len(keys))
             if len(labels) > MAX_LABELS:
                 raise InputError(f"{file.name} has more than {MAX_LABELS:,} late labels")
+        if not keys:
+            raise InputError(f"{file.name} has no frames")
         self._keys, self.late_labels = list(keys), labels
         super().__init__(file, list(map(tidy, keys)))
 
@@ -104,7 +108,7 @@ class JsonTable(Table):
             raise InputError(f"{self.file.name} has objects nested more than {MAX_DEPTH} deep")
         columns: dict[str, list[Any]] = {}
         for key in keys:
-            values = [item.get(key) for item in objects]
+            values = list(map(dict.get, objects, repeat(key)))
             kinds = set(map(type, values))
             if dict in kinds:
                 inner = self._flattened([value if type(value) is dict else {} for value in values], depth + 1)

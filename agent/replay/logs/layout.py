@@ -77,7 +77,7 @@ def lay_out(
 def label_name(name: str, others: Sequence[str] = ()) -> str:
     """What a column or a work order's fault is called as a label: the monitor has alarms of its own."""
     name = name.removeprefix(LABEL_PREFIX) or name
-    return unused(name, [*BUILT_IN_ALARMS, *others], "_label") if name in BUILT_IN_ALARMS else name
+    return unused(f"{name}_label", others, "_") if fold(name) in BUILT_IN_ALARMS else name
 
 
 def _found(wanted: Sequence[str], names: Sequence[str]) -> dict[str, str]:
@@ -138,6 +138,7 @@ def _channel_columns(
         channels[channel] = name
         if words:
             categories[channel] = sorted(words.values(), key=fold)
+            notes.say(f"column {name!r} holds categories: {', '.join(categories[channel]):.200}")
     if not channels:
         rows = any(column.filled for log in logs for column in log.survey.columns)
         raise InputError(f"{logs[0].name} has no " + ("column of readings" if rows else "rows of data"))

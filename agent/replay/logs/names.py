@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from agent.config.checking import nearest
 from agent.errors import InputError
@@ -16,6 +17,7 @@ def tidy(text: str) -> str:
     return printable(" ".join(unicodedata.normalize("NFC", text.replace("\0", "")).split()))
 
 
+@lru_cache(maxsize=256)
 def fold(text: str) -> str:
     """What two spellings of one name or word have in common."""
     return unicodedata.normalize("NFKC", tidy(text)).casefold()

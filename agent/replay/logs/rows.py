@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from agent.monitor.frames import Floats, Frames
 from agent.monitor.labels import Label
-from agent.replay.logs import cells
-from agent.replay.logs.clock import Clock, Parser
+from agent.replay.logs import cells, dates
+from agent.replay.logs.clock import Clock, Midnights, Parser
 from agent.replay.logs.json_table import ARRIVAL
 from agent.replay.logs.layout import Layout
 from agent.replay.logs.log import Log
@@ -38,7 +39,7 @@ class _Field:
     columns: list[int]
     parse: Parser
     expected: str
-    plain: Callable[[Floats], object] | None = None
+    plain: Callable[[Floats], NDArray[np.bool_]] | None = None
     decimal: str | None = None
 
 
@@ -55,6 +56,7 @@ class RowReader:
         if clock and clock.unit and not options.time_unit:
             name = log.table.names[clock.columns[0]]
             notes.tally(("unit", name), f"column {name!r} is read as a time in {clock.unit}; see --time-unit")
+        self._time_of_day = clock and clock.parse is dates.time_of_day
         self._fields = [
             _time_field(clock) if clock else None,
             self._channel(ARRIVAL, None),
@@ -66,9 +68,8 @@ class RowReader:
         ]
 
     def __iter__(self) -> Iterator[Batch]:
-        numeric = {
-            field.columns[0] for field in self._fields if field and field.plain and field.decimal != ","
-        }
+        numeric = {field.columns[0] for field in self._fields if field and field.plain}
+        midnights = Midnights()
         for block in self._log.table.blocks(numeric):
             table = np.full((len(self._fields), len(block.lines)), math.nan)
             bad: dict[int, str] = {}
@@ -78,7 +79,12 @@ class RowReader:
             rows = np.delete(table.T, list(bad), axis=0) if bad else table.T
             readings, labels = (np.ascontiguousarray(part) for part in np.hsplit(rows[:, 2:], [self._inputs]))
             refused = block.refused + [(block.lines[row], cause) for row, cause in bad.items()]
-            frames = Frames(rows[:, 0].copy(), rows[:, 1].copy(), readings, labels)
+            frames = Frames(
+                midnights.added(rows[:, 0]) if self._time_of_day else rows[:, 0].copy(),
+                rows[:, 1].copy(),
+                readings,
+                labels,
+            )
             yield Batch(frames, sorted(refused), block.labels_after, block.bytes_read)
 
     def _channel(self, name: str | None, categories: list[str] | None) -> _Field | None:
@@ -91,7 +97,7 @@ class RowReader:
         expected = (
             f"a number with {decimal or '.'!r} as its decimal mark (see --decimal, --missing, --categories)"
         )
-        return _Field([index], partial(cells.number, decimal=decimal), expected, lambda values: True, decimal)
+        return _Field([index], partial(cells.number, decimal=decimal), expected, np.isfinite, decimal)
 
     def _label(self, name: str | None) -> _Field | None:
         if name not in self._log.at:
@@ -103,21 +109,22 @@ class RowReader:
         return _Field([index], cells.flag, expected, _are_flags if numeric else None)
 
     def _values(self, block: Block, field: _Field, bad: dict[int, str]) -> Floats:
-        """The whole column at once where it can be, and otherwise cell by cell."""
+        """The whole column at once, and then one by one the cells that need a closer look."""
         column = joined(block, field.columns) if len(field.columns) > 1 else block.columns[field.columns[0]]
         try:
             if not field.plain:
-                values = np.fromiter(map(field.parse, column), np.float64, len(column))
-            else:
-                values = (
-                    column if isinstance(column, np.ndarray) else cells.plain_numbers(column, field.decimal)
-                )
-                if not field.plain(values) or (self._sentinels and np.isin(values, self._sentinels).any()):
-                    raise ValueError("not plain")
+                return np.fromiter(map(field.parse, column), np.float64, len(column))
+            values = column if isinstance(column, np.ndarray) else cells.plain_numbers(column, field.decimal)
+            odd = ~field.plain(values)
+            if self._sentinels:
+                odd |= np.isin(values, self._sentinels)
         except ValueError:
-            if isinstance(column, np.ndarray):
-                column = ["" if math.isnan(value) else f"{value:.17g}" for value in column]
-            return np.array([self._value(block, field, row, cell, bad) for row, cell in enumerate(column)])
+            values, odd = np.empty(len(column)), np.ones(len(column), bool)
+        for row in np.flatnonzero(odd).tolist():
+            cell = column[row]
+            text = cell if isinstance(cell, str) else "" if math.isnan(cell) else f"{cell:.17g}"
+            empty = not text and field is not self._fields[0]  # a missing time is worth a note
+            values[row] = math.nan if empty else self._value(block, field, row, text, bad)
         return values
 
     def _value(self, block: Block, field: _Field, row: int, cell: str, bad: dict[int, str]) -> float:
@@ -156,9 +163,9 @@ def _category_parser(categories: Sequence[str]) -> Parser:
     return parse
 
 
-def _are_flags(values: Floats) -> object:
-    return ((values == 0) | (values == 1) | np.isnan(values)).all()
+def _are_flags(values: Floats) -> NDArray[np.bool_]:
+    return np.isin(values, (0, 1))
 
 
-def _are_times(values: Floats) -> object:
-    return (np.abs(values) <= CALENDAR_END).all()
+def _are_times(values: Floats) -> NDArray[np.bool_]:
+    return np.abs(values) <= CALENDAR_END

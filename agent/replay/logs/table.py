@@ -47,7 +47,7 @@ class Table(ABC):
 
     @abstractmethod
     def blocks(self, numeric: Collection[int] = ()) -> Iterator[Block]:
-        """A column is text, unless it is in `numeric` and the block's cells are all plain numbers."""
+        """A column is text, but one in `numeric` may be an array, where the file itself has numbers."""
 
     def texts(self, columns: Sequence[int]) -> Iterator[str]:
         """Each row's cells in these columns, joined by a space."""
