@@ -144,5 +144,5 @@ def test_whichever_part_of_a_database_is_damaged_the_asset_starts(site, pump, tm
 
 
 def test_an_asset_at_1_hz_writes_under_100_mb_a_day(tmp_path):
-    hours = writes_by_hour(tmp_path, 8)
-    assert 0 < sum(hours[2:]) * 4 + sum(hours[:2]) < 100e6
+    hours = writes_by_hour(tmp_path, 7)
+    assert 0 < hours[0] + sum(hours[1:]) * 4 < 100e6
