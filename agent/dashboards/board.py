@@ -54,18 +54,18 @@ class Board:
         self._ids: deque[str] = deque(maxlen=_IDS_KEPT)
 
     def hear(self, topic: str, payload: bytes, *, retained: bool = False) -> News | None:
-        _, device, *rest = topic.split("/")
         try:
             if len(payload) > MAX_CONFIG_BYTES:
                 raise ValueError("too large")
-            if rest[0] != "assets":
-                self._about_device(device, rest[0], payload)
-                return None
-            what = self._about_asset(device, rest[1], rest[2], payload)
+            match topic.split("/"):
+                case [_, device, "status" | "health" as leaf]:
+                    self._about_device(device, leaf, payload)
+                case [_, device, "assets", asset, "state" | "events" | "drift" | "checkpoint" as leaf]:
+                    if (what := self._about_asset(device, asset, leaf, payload)) and not retained:
+                        return News(device, asset, what)
         except (ValueError, RecursionError):
             self.passed_over += 1
-            return None
-        return News(device, rest[1], what) if what and not retained else None
+        return None
 
     def _about_device(self, name: str, leaf: str, payload: bytes) -> None:
         if not payload:  # a retained topic has been cleared
