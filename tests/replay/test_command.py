@@ -153,6 +153,14 @@ def test_with_no_labels_alarms_are_listed_with_their_channels(write):
         assert json.loads(next(events))["frame"] == first["frame"]
 
 
+def test_a_change_of_meaning_is_listed_as_concept_drift(write):
+    readings = np.random.default_rng(0).normal(size=(6000, 2))
+    faults = np.vstack([readings[:3000] > 0.5, readings[3000:, ::-1] > 0.5])
+    log = write("log.csv", ["a", "b", "fault_a", "fault_b"], np.hstack([readings, faults]))
+    drift = replay(log, "--labels", "fault_*")["drift_alarms"][0]
+    assert (drift["kind"], 3000 <= drift["frame"] < 3800) == ("concept", True)
+
+
 def test_a_lasting_shift_is_listed_as_drift(write):
     readings = np.random.default_rng(0).normal(size=(6000, 2))
     readings[3000:, 1] += 8

@@ -105,6 +105,7 @@ def test_the_data_settles_day_and_month(read, logs):
     [
         (UNIX[::-1], "newest row is first"),
         ([moment.isoformat() for moment in MOMENTS[::-1]], "newest row is first"),
+        (["2026-01-01", "2026-01-02", "01/03/2026"], "line 4: in column 'time'"),
         ([46024.25, 46024.5], "--time-unit spreadsheet"),
         (["2 juin 2026", "3 juin 2026"], "not a known form of time"),
         (["2026-02-27", "2026-02-28", "2026-02-30"], "line 4: in column 'time', '2026-02-30' is not a time"),

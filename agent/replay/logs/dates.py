@@ -123,6 +123,8 @@ class OrderEvidence:
         """The one possible order, else the one `given`, else the one that runs on through midnight."""
         if len(self.possible) > 1 and given in self.possible:
             return given
+        if self.possible == set(ORDERS) and not self.doubtful:
+            return "year-first"  # so that a stray 01/02/2026 further on is refused, not guessed at
         if len(self.possible) == 1 or not self.doubtful:
             return min(self.possible)
         likely = self.possible & self._overnight

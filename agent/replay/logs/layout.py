@@ -62,6 +62,8 @@ def lay_out(
         as_frames = [log for log in logs if _needs_frame_builder(log.table, configured)]
         _require_channels(configured, channels, [log for log in logs if log not in as_frames])
         channels = {channel: column for channel, column in channels.items() if column not in ignored}
+        if settings.labels and not (labels or faults or as_frames):
+            notes.say(f"no column is named after a label of the config: {', '.join(settings.labels):.200}")
     else:
         channels, words = _channel_columns(logs, free, categories, notes)
         every_label = union([list(labels), *([label_name(fault)] for fault in dict.fromkeys(faults))])
