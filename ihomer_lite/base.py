@@ -210,7 +210,10 @@ class Learner(ABC):
         new = type(self)(
             **self._settings() | {key: value for key, value in changes.items() if value is not None}
         )
-        if (new.features, new.labels, new._table) == (self.features, self.labels, self._table):
+        if (
+            new._settings() | {"memory_budget": self.memory_budget} == self._settings()
+            and new._table == self._table
+        ):
             for name, array in self._arrays.items():
                 new._arrays[name][...] = array
             return new

@@ -16,7 +16,7 @@ from ihomer_lite.state import Array, Arrays, Field, Table
 
 MAGIC = "ihomer-model"
 VERSION = 1
-_LEVELS = 255  # of a coarse column; the byte after them means NaN
+_LEVELS = 127  # of a coarse column; the byte after them means NaN
 
 
 def write(settings: dict[str, Any], table: Table, arrays: Arrays) -> bytes:
@@ -28,7 +28,7 @@ def write(settings: dict[str, Any], table: Table, arrays: Arrays) -> bytes:
     for name, field in fields.items():  # one array at a time, so that the peak is little over one copy
         data: Any = arrays[name].astype("<" + field.dtype, copy=False).reshape(-1).view(np.uint8).data
         if compact:
-            data = zlib.compress(_coarsen(arrays[name]) if field.saved == "coarse" else data, 1)
+            data = zlib.compress(_SHRINK[field.saved](arrays[name]) if field.saved in _SHRINK else data, 1)
         out.write(packer.pack(name))
         out.write(packer.pack(data))
     out.write(packer.pack(bytes(4))[:-4])
@@ -78,20 +78,35 @@ def _decode(data: bytes, field: Field, compact: bool) -> Array:
         data = zlib.decompressobj().decompress(data, field.nbytes + codebooks + 1)
         if field.saved == "coarse":
             return _refine(data, *field.shape)
+        if field.saved == "half":
+            return np.frombuffer(data, "<f2").reshape(field.shape)
     return np.frombuffer(data, "<" + field.dtype).reshape(field.shape)
 
 
 def _coarsen(rows: Array) -> bytes:
-    """Each column as a codebook of its own quantiles and a byte a row, so that outliers cost no precision."""
+    """Each column as a codebook of its own values and a byte a row.
+
+    Levels are spread by the root of the gaps between values: close where rows are many, and yet some
+    for a few rows far out.
+    """
     levels = np.zeros((rows.shape[1], _LEVELS), "<f4")
     codes = np.full(rows.shape[::-1], _LEVELS, np.uint8)
     for index, column in enumerate(rows.T):
         present = ~np.isnan(column)
         if (values := np.unique(column[present])).size:
-            levels[index] = values[np.linspace(0, values.size - 1, _LEVELS).round().astype(int)]
+            spread = np.sqrt(np.diff(values.astype(float), prepend=values[0])).cumsum()
+            nearest = np.interp(np.linspace(0, spread[-1], _LEVELS), spread, np.arange(values.size))
+            levels[index] = values[nearest.round().astype(int)]
             borders = (levels[index, 1:].astype(float) + levels[index, :-1]) / 2
             codes[index, present] = np.searchsorted(borders, column[present])
     return levels.tobytes() + codes.tobytes()
+
+
+def _halve(values: Array) -> bytes:
+    return values.clip(-6e4, 6e4).astype("<f2").tobytes()
+
+
+_SHRINK = {"coarse": _coarsen, "half": _halve}
 
 
 def _refine(data: bytes, rows: int, columns: int) -> Array:

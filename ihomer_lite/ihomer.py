@@ -56,12 +56,12 @@ UNITS = 32
 #: Every other rehearsal takes the hardest of this many rows. The views' trees join in the first few.
 DRAWS = 32
 TREE_REHEARSALS = 1
-#: Rows between reviews of the clusters and views, and between renewals of the memory's projections.
-REVIEW_ROWS = 256
+#: Rows between reviews of the views, and of the clusters.
+VIEW_ROWS = 256
+CLUSTER_ROWS = 768
 #: When the other parts give every label less than this, the neighbours are not asked.
-CLEARLY_HEALTHY = 0.003
+CLEARLY_HEALTHY = 0.005
 HEALTHY_VOTE = -4.0
-FULL_RELIANCE = 0.5
 
 
 class IHomerPlus(Learner):
@@ -136,6 +136,7 @@ class IHomerPlus(Learner):
         self._uses_trees, self._uses_neighbours, self._uses_ridge, self._uses_forest, self._uses_network = (
             part not in self.without for part in ("trees", "neighbours", "ridge", "rebuilt-trees", "network")
         )
+        self._rehearses = "rehearsal" not in self.without
         self._memory = memory_kernel.Memory(arrays, self._random, self._scaler)
         self._neighbours = neighbours_kernel.Neighbours(arrays)
         self._ridge, self._steps = ridge_kernel.Ridge(arrays), steps_kernel.Steps(arrays)
@@ -194,7 +195,7 @@ class IHomerPlus(Learner):
         self._clusters.learn(watch_drift)
         drifted = self._concept.learn(watch_drift)
         self._ridge.learn()
-        if self._uses_forest:
+        if self._uses_forest and surprise >= CLEARLY_HEALTHY:
             self._forest.learn()
         self._steps.aim()
         if self._uses_trees:
@@ -202,25 +203,31 @@ class IHomerPlus(Learner):
         if self._uses_network:
             memory.rate(self._network.learn())
 
-        # The rest is upkeep, which may overwrite the row.
+        # The rest may overwrite the row.
+        if self._rehearses:
+            self._rehearse(self._effort.rehearsals_due(surprise, watch_drift))
+        tree_due = self._uses_forest and self._effort.tree_due(
+            surprise, watch_drift, self._mixer.weight(FOREST)
+        )
+        busy = rescaled or drifted
         if rescaled:
             self._recode()
         elif self._ridge.is_due(rows):
+            busy = True
             self._ridge.solve()
-        if "rehearsal" not in self.without:
-            self._rehearse(self._effort.rehearsals_due(surprise, watch_drift))
         if drifted:
             self._meet_drift()
         elif self._probation[0] and watch_drift:
-            self._relearn(self._verification.step())
-        if rows % REVIEW_ROWS == 0:
-            self._review(watch_drift)
-        elif self._uses_forest and not rescaled:
-            reliance = min(max(self._mixer.weight(FOREST) / FULL_RELIANCE, 0.2), 1)
-            if self._effort.tree_due(surprise, watch_drift, reliance):
-                self._effort.spend(self._forest.regrow(memory.size()))
-                if self._grown[0] % FOREST_TREES == 0:
-                    self._scaler.hasten()
+            busy |= self._verify()
+        if rows % VIEW_ROWS == 0:
+            self._review(rows, watch_drift)
+        elif tree_due and not busy:  # one long job a row is enough
+            self._regrow()
+
+    def _regrow(self) -> None:
+        self._effort.spend(self._forest.regrow(self._memory.size()))
+        if self._grown[0] % FOREST_TREES == 0:
+            self._scaler.hasten()
 
     def _rehearse(self, count: int) -> None:
         memory = self._memory
@@ -242,8 +249,8 @@ class IHomerPlus(Learner):
             self._arrays["memory.axes"][:] = (weights / (2 * spreads[:, None] + 1e-3)).clip(-1e3, 1e3)
         self._memory.recode()
 
-    def _review(self, watch_drift: bool) -> None:
-        if (moved := self._clusters.review()) and watch_drift:
+    def _review(self, rows: int, watch_drift: bool) -> None:
+        if rows % CLUSTER_ROWS == 0 and (moved := self._clusters.review()) and watch_drift:
             self._report("labels", moved, "reviewed the label clusters")
         if self._uses_trees:
             self._views.review(self._partition())
@@ -262,16 +269,17 @@ class IHomerPlus(Learner):
             self._verification.begin(onset)
         self._report("concept", labels, "started a new view, and is checking its stored rows afresh")
 
-    def _relearn(self, labels: list[int]) -> None:
-        """Bring the parts into line with the memory, in which these labels have been rewritten."""
-        if not labels:
-            return
-        self._concept.clear(labels)
-        for label in labels:
-            self._mixer.outdate(label)
-            self._ridge.relearn(label, self._memory.size())
-        self._effort.grant(FOREST_TREES * self._forest.regrow(self._memory.size()) // 2)
-        self._scaler.hasten()
+    def _verify(self) -> bool:
+        """Go on verifying the memory, and bring the parts into line. Returns whether that took long."""
+        labels = self._verification.step()
+        if labels:
+            self._concept.clear(labels)
+            for label in labels:
+                self._mixer.outdate(label)
+                self._ridge.relearn(label, self._memory.size())
+            self._effort.grant(FOREST_TREES // 2)
+            self._scaler.hasten()
+        return labels is not None
 
     def _importances(self) -> Array:
         stored = self._memory.size()
@@ -290,10 +298,11 @@ class IHomerPlus(Learner):
         for place in range(stored):
             self._memory.recall(place)
             self._ridge.learn()
+        self._arrays["concept.first"][:] = (self._arrays["memory.truth"] == 1).any(axis=0)
         self._recode()
         self._rebuild()
         self._arrays["row.record"][EACH_VIEW:] = np.nan  # no view predicted these rows
-        for _ in range(2 * stored):
+        for _ in range(stored):
             self._memory.recall_any()
             self._steps.aim()
             self._votes.learn(False)

@@ -44,9 +44,9 @@ class Field:
     fill: float = 0
     #: Whether NaN is valid.
     gaps: bool = False
-    #: ``always``: in every checkpoint. ``coarse``: a byte a value in a compact one (rows by features).
-    #: ``full``: left out of a compact one. ``never``: scratch space.
-    saved: Literal["always", "coarse", "full", "never"] = "always"
+    #: ``always``: in every checkpoint. In a compact one, ``coarse`` (rows by features) takes under a byte a
+    #: value, ``half`` takes float16, and ``full`` is left out. ``never``: scratch space.
+    saved: Literal["always", "coarse", "half", "full", "never"] = "always"
     #: Whether ``reshaped`` copies it. If not, it starts afresh.
     carried: bool = False
 

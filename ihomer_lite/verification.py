@@ -20,7 +20,7 @@ ADOPT = 0.55
 #: The benefit of the doubt, in rows, that a label's own old values have.
 DOUBT = 16.0
 #: Rows compared in one step, while catching up with those that came between the drift and its alarm.
-BATCH = 48
+BATCH = 40
 UNKNOWN = -1
 
 
@@ -53,11 +53,14 @@ class Verification:
         self._source[:], self._counts[:] = np.arange(labels), 0
         self._onset[0], self._compared[0], self._left[0] = onset, onset - 1, PROBATION
 
-    def step(self) -> list[int]:
-        """Call for each row while ``verification.left`` is not 0. Returns the labels that it rewrote."""
+    def step(self) -> list[int] | None:
+        """Call for each row while ``verification.left`` is not 0. Returns the labels that it rewrote.
+
+        Most rows need no work, and then it returns None.
+        """
         self._left[0] -= 1
         if self._left[0] % VERDICT_ROWS and self._left[0] < PROBATION - VERDICT_ROWS:
-            return []
+            return None
         waiting = np.flatnonzero(self._born > self._compared[0])
         if len(waiting):
             self._compare(waiting[np.argsort(self._born[waiting], kind="stable")[:BATCH]])

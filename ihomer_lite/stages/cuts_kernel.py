@@ -26,8 +26,8 @@ FEWEST_FOR_PAIR = cython.declare(cython.int, 8)
 #: Added to each label's variance, so that one stray positive does not decide a cut.
 VARIANCE_FLOOR = cython.declare(cython.float, 0.005)
 #: A healthy row is easy if the network missed it by less than this. A tree takes about so many of those.
-EASY = cython.declare(cython.float, 0.02)
-EASY_ROWS = cython.declare(cython.int, 500)
+EASY = cython.declare(cython.float, 0.15)
+EASY_ROWS = cython.declare(cython.int, 400)
 
 
 def fields(labels: Axis, rows: int) -> Table:

@@ -1,27 +1,32 @@
-"""How much rehearsing and regrowing each labelled row pays for.
+"""How much rehearsing and regrowing each labelled row brings about.
 
-A surprising row earns much and an expected one little, so a healthy machine costs almost nothing to follow.
-Effort is counted in rows and never in time, so runs repeat exactly.
+A surprising row asks for much and an expected one for little, so a healthy machine costs almost nothing to
+follow. What is asked for is paid from an allowance that fills steadily, so a rare fault is learnt at once
+and a noisy stream stays fast. Effort is counted in rows and never in time, so runs repeat exactly.
 """
 
 import cython
 
 from ihomer_lite.state import Arrays, Field, Table
 
-#: Rehearsals that every row earns, that a complete surprise adds, and the most that one row performs.
-STEADY_REHEARSALS = cython.declare(cython.double, 0.5)
-SURPRISE_REHEARSALS = cython.declare(cython.double, 150)
-MOST_REHEARSALS = cython.declare(cython.int, 4)
-#: While few rows have been learnt each matters more, and it is rehearsed this much more.
+#: Rehearsals that every row asks for, that a complete surprise adds, and that each row adds to the allowance.
+STEADY_REHEARSALS = cython.declare(cython.double, 0.4)
+SURPRISE_REHEARSALS = cython.declare(cython.double, 120)
+REHEARSAL_ALLOWANCE = cython.declare(cython.double, 2.5)
+#: The most that one row performs.
+MOST_REHEARSALS = cython.declare(cython.double, 32)
+#: The same three for work on the rebuilt trees, in the units that ``Forest.regrow`` returns.
+STEADY_WORK = cython.declare(cython.double, 40)
+SURPRISE_WORK = cython.declare(cython.double, 40000)
+WORK_ALLOWANCE = cython.declare(cython.double, 1000)
+#: The rebuilt trees get their whole allowance at this weight in the mix, and never under a fifth.
+FULL_RELIANCE = cython.declare(cython.double, 0.5)
+#: While few rows have been learnt each matters more, and the allowances are this much larger.
 YOUNG_ROWS = cython.declare(cython.double, 1000)
 YOUNG_REHEARSALS = cython.declare(cython.double, 32)
-#: Work on the rebuilt trees that every row earns, that a surprise adds, and the most that one row is paid.
-STEADY_WORK = cython.declare(cython.double, 100)
-SURPRISE_WORK = cython.declare(cython.double, 50000)
-YOUNG_WORK = cython.declare(cython.double, 6000)
-MOST_WORK = cython.declare(cython.double, 1500)
-#: Rows over which what has been earned can be saved up.
-SAVING_ROWS = cython.declare(cython.double, 200)
+YOUNG_WORK = cython.declare(cython.double, 4000)
+#: Rows over which an allowance, or a request, can be saved up.
+SAVING_ROWS = cython.declare(cython.double, 400)
 #: A row out of order comes from a rare late label, and few may follow it. It always gets this much.
 LATE_REHEARSALS = cython.declare(cython.int, 10)
 LATE_WORK = cython.declare(cython.double, 4000)
@@ -29,48 +34,58 @@ LATE_WORK = cython.declare(cython.double, 4000)
 
 def fields() -> Table:
     return {
-        "effort.rehearsals": Field("f8", (1,), 0, 1e9),
-        "effort.work": Field("f8", (2,), -1e9, 1e9),  # earned, and paid toward the next tree
+        "effort.accounts": Field("f8", (2, 2), 0, 1e9),  # for rehearsals and for work: requested, allowed
+        "effort.paid": Field("f8", (2,), -1e9, 1e9),  # toward the next tree; the last tree's cost
     }
 
 
 @cython.final
 @cython.cclass
 class Effort:
-    rehearsals: cython.double[::1]
-    work: cython.double[::1]
+    accounts: cython.double[:, ::1]
+    paid: cython.double[::1]
     learnt: cython.longlong[::1]
 
     def __init__(self, arrays: Arrays) -> None:
-        self.rehearsals, self.work = arrays["effort.rehearsals"], arrays["effort.work"]
+        self.accounts, self.paid = arrays["effort.accounts"], arrays["effort.paid"]
         self.learnt = arrays["stream.learnt"]
 
     def rehearsals_due(self, surprise: cython.double, in_order: cython.bint) -> cython.int:
         if not in_order:
             return LATE_REHEARSALS
-        most: cython.double = MOST_REHEARSALS + YOUNG_REHEARSALS * self.youth()
-        earned = self.rehearsals[0] + STEADY_REHEARSALS + SURPRISE_REHEARSALS * surprise * surprise
-        due = cython.cast(cython.int, min(earned, most))
-        self.rehearsals[0] = min(earned - due, SAVING_ROWS * most)
-        return due
+        request = STEADY_REHEARSALS + SURPRISE_REHEARSALS * surprise * surprise
+        return self.draw(0, request, REHEARSAL_ALLOWANCE + YOUNG_REHEARSALS * self.youth(), MOST_REHEARSALS)
 
     def tree_due(self, surprise: cython.double, in_order: cython.bint, reliance: cython.double) -> bool:
-        """``reliance``, from 0 to 1, is how much the predictions lean on the rebuilt trees."""
-        most: cython.double = MOST_WORK * reliance + YOUNG_WORK * self.youth()
-        earned = self.work[0] + STEADY_WORK + SURPRISE_WORK * surprise * surprise
-        paid = min(earned, most)
-        self.work[0] = min(earned - paid, SAVING_ROWS * most)
-        self.work[1] += paid if in_order else max(paid, LATE_WORK)
-        return self.work[1] > 0
+        """``reliance`` is the rebuilt trees' weight in the mix."""
+        work: cython.double = LATE_WORK
+        if in_order:
+            allowance = (
+                WORK_ALLOWANCE * min(max(reliance / FULL_RELIANCE, 0.2), 1) + YOUNG_WORK * self.youth()
+            )
+            work = self.draw(1, STEADY_WORK + SURPRISE_WORK * surprise * surprise, allowance, 1e6)
+        self.paid[0] = min(self.paid[0] + work, 1e9)
+        return self.paid[0] > 0
+
+    def spend(self, work: cython.double) -> None:
+        self.paid[0], self.paid[1] = max(self.paid[0] - work, -1e9), min(work, 1e9)
+
+    def grant(self, trees: cython.int) -> None:
+        """Pay at once for trees that must be regrown."""
+        self.paid[0] = min(max(self.paid[0], trees * self.paid[1]), 1e9)
+
+    @cython.cfunc
+    def draw(
+        self, account: cython.int, request: cython.double, allowance: cython.double, most: cython.double
+    ) -> cython.int:
+        balances = cython.address(self.accounts[account, 0])
+        requested: cython.double = min(balances[0] + request, SAVING_ROWS * allowance)
+        allowed: cython.double = min(balances[1] + allowance, SAVING_ROWS * allowance)
+        drawn = cython.cast(cython.int, min(requested, allowed, most))
+        balances[0], balances[1] = requested - drawn, allowed - drawn
+        return drawn
 
     @cython.cfunc
     def youth(self) -> cython.double:
         share: cython.double = YOUNG_ROWS / (YOUNG_ROWS + self.learnt[0])
         return share * share
-
-    def spend(self, work: cython.double) -> None:
-        self.work[1] = max(self.work[1] - work, -1e9)
-
-    def grant(self, work: cython.double) -> None:
-        """Pay at once for trees that must be regrown, which happens at one a row."""
-        self.work[1] = max(self.work[1], work)

@@ -8,7 +8,7 @@ from typing import Any
 
 import cython
 from cython.cimports.libc.math import logf
-from cython.cimports.libc.string import memset
+from cython.cimports.libc.string import memcmp, memcpy, memset
 
 from ihomer_lite.stages import cuts_kernel
 from ihomer_lite.stages.memory_kernel import CODE_LIMIT
@@ -17,7 +17,7 @@ from ihomer_lite.state import Arrays, Axis, Field, Table, counter, scratch
 #: A tree is grown on at most this many rows, which bounds the time that one regrowth takes.
 MOST_ROWS = 4096
 SMALLEST_SPLIT = cython.declare(cython.int, 6)
-SMOOTHING = cython.declare(cython.float, 0.003)
+SMOOTHING = cython.declare(cython.float, 0.006)
 
 
 def fields(labels: Axis, rows: int, width: int, trees: int, leaves: int) -> Table:
@@ -32,6 +32,7 @@ def fields(labels: Axis, rows: int, width: int, trees: int, leaves: int) -> Tabl
         "forest.grown": counter(),
         "forest.spans": scratch("i4", 2 * leaves, 3),  # a node's run of rows, and its depth
         "forest.reached": scratch("i4", trees),
+        "forest.last_code": scratch("i2", width),
         "forest.sums": scratch("f4", 2, labels),
     }
 
@@ -41,6 +42,8 @@ def fields(labels: Axis, rows: int, width: int, trees: int, leaves: int) -> Tabl
 class Forest:
     cuts: Any
     max_depth: cython.int
+    descended: cython.bint
+    last_code: cython.short[::1]
     code: cython.short[::1]
     row_truth: cython.schar[::1]
     record: cython.float[:, ::1]
@@ -68,6 +71,7 @@ class Forest:
             arrays["forest.counts"],
         )
         self.grown, self.spans = arrays["forest.grown"], arrays["forest.spans"]
+        self.last_code = arrays["forest.last_code"]
         self.reached, self.sums = arrays["forest.reached"], arrays["forest.sums"]
 
     def predict(self, line: cython.Py_ssize_t) -> None:
@@ -102,6 +106,7 @@ class Forest:
         """
         tree: cython.Py_ssize_t = self.grown[0] % self.reached.shape[0]
         self.grown[0] += 1
+        self.descended = False
         self.spans[0, 0], self.spans[0, 1], self.spans[0, 2] = 0, self.cuts.begin(stored, MOST_ROWS), 0
         nodes: cython.int = 1
         leaves: cython.int = 0
@@ -140,6 +145,13 @@ class Forest:
     @cython.cfunc
     def descend(self) -> cython.void:
         """Fill ``reached``. The trees step down together, so that the processor overlaps their reads."""
+        size = 2 * self.code.shape[0]
+        if self.descended and not memcmp(
+            cython.address(self.code[0]), cython.address(self.last_code[0]), size
+        ):
+            return  # the row is being learnt straight after its prediction
+        memcpy(cython.address(self.last_code[0]), cython.address(self.code[0]), size)
+        self.descended = True
         self.reached[:] = 0
         for _ in range(self.max_depth):
             moved: cython.int = 0

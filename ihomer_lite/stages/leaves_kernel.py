@@ -9,6 +9,7 @@ import cython
 from cython.cimports.libc.math import expf, log, logf, sqrt, sqrtf
 from cython.cimports.libc.string import memcpy, memset
 
+from ihomer_lite.stages.scaler_kernel import Z_LIMIT
 from ihomer_lite.state import Arrays, Axis, Field, Table, scratch
 
 RATE = cython.declare(cython.float, 0.5)
@@ -23,7 +24,7 @@ CUTS = cython.declare(cython.int, 7)
 def fields(features: Axis, labels: Axis, members: int, leaves: int) -> Table:
     cells = (members, labels, leaves)
     return {
-        "leaves.weights": Field("f4", (*cells, features), -1e6, 1e6),
+        "leaves.weights": Field("f4", (*cells, features), -1e6, 1e6, saved="half"),
         "leaves.bias": Field("f4", cells, -1e6, 1e6),
         "leaves.gradient": Field("f4", cells, 0),
         "leaves.frequency": Field("f4", (*cells, 2), 0),
@@ -136,7 +137,7 @@ class Leaves:
             for cut in range(CUTS):
                 if gains[cut] > best:
                     best, best_feature, best_cut = gains[cut], feature, _cut(mean, spread, cut)
-        return best, best_feature, best_cut
+        return best, best_feature, min(max(best_cut, -Z_LIMIT), Z_LIMIT)
 
     @cython.cfunc
     @cython.inline

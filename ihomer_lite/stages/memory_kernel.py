@@ -268,7 +268,11 @@ class Memory:
             place = self.ring + (start + step) % stored
             if self.group[place] == largest:
                 self.held[largest] -= 1
-                return place
+                rarest = self.group_for(place)
+                if 2 * self.held[rarest] >= self.held[largest] or rarest >= self.truth.shape[1]:
+                    return place
+                self.group[place] = rarest  # it also has a label that has since proved rare
+                self.held[rarest] += 1
         return -1
 
     @cython.cfunc

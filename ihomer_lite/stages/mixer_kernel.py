@@ -11,13 +11,13 @@ from cython.cimports.libc.math import copysignf, exp, fabs, fabsf
 from ihomer_lite.state import Array, Arrays, Axis, Field, Table, counter, scratch
 
 #: Variances at the start: of a label's own weights, of the shared ones, and of an intercept.
-OWN_DOUBT = cython.declare(cython.double, 0.03)
+OWN_DOUBT = cython.declare(cython.double, 0.05)
 SHARED_DOUBT = cython.declare(cython.double, 0.015)
-INTERCEPT_DOUBT = cython.declare(cython.double, 0.1)
+INTERCEPT_DOUBT = cython.declare(cython.double, 0.06)
 #: The share of those variances that comes back with every row.
 DRIFT = cython.declare(cython.double, 0.00003)
 #: Log-odds beyond this are squeezed to less than twice it, so that no part can shout the others down.
-LOUDEST = cython.declare(cython.float, 4)
+LOUDEST = cython.declare(cython.float, 3)
 #: The squared error over which its correlation from row to row is measured.
 RUN_SPAN = cython.declare(cython.double, 200)
 #: A smaller error is not worth an update.

@@ -12,9 +12,9 @@ from cython.cimports.libc.stdlib import abs
 from ihomer_lite.state import Arrays, Table, scratch
 
 #: A neighbour's vote falls as this power of its distance, relative to the nearest's.
-SHARPNESS = cython.declare(cython.int, 7)
+SHARPNESS = cython.declare(cython.int, 5)
 #: The weight of the prior in a vote, where the nearest neighbour has 1.
-SMOOTHING = cython.declare(cython.float, 0.05)
+SMOOTHING = cython.declare(cython.float, 0.08)
 
 
 def fields(labels: int, rows: int, count: int) -> Table:

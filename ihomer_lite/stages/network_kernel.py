@@ -1,4 +1,4 @@
-"""One hidden layer of rectifiers, shared by the labels, for borders that curve.
+"""One hidden layer of leaky rectifiers, shared by the labels, for borders that curve.
 
 It learns by gradient steps along ``row.step``, and predicts with a running average of its weights.
 """
@@ -10,14 +10,18 @@ from cython.cimports.libc.math import expf, fabsf, sqrtf
 
 from ihomer_lite.state import Arrays, Axis, Field, Table, counter, scratch
 
-INNER_RATE = cython.declare(cython.float, 1.5)
+#: A step is divided by the squared length of its layer's input, so these suit any shape.
+INNER_RATE = cython.declare(cython.float, 2)
 OUTER_RATE = cython.declare(cython.float, 2)
+#: The slope of a unit that is off. With none, noisy labels switch every unit off for good.
+LEAK = cython.declare(cython.float, 0.1)
+#: The spread of a unit's input at the start.
 START = 0.25
 #: Steps after which the rates have fallen to 0.7 of their start, and the least share that they fall to.
 SETTLING = cython.declare(cython.float, 5000)
 LEAST_RATE = cython.declare(cython.float, 0.2)
 #: The average moves this far toward the weights, and they shrink by DECAY, once in AVERAGE_STEPS.
-AVERAGING = cython.declare(cython.float, 0.05)
+AVERAGING = cython.declare(cython.float, 0.1)
 DECAY = cython.declare(cython.float, 0.001)
 AVERAGE_STEPS = cython.declare(cython.int, 32)
 #: A row on which every label is missed by less teaches nothing.
@@ -25,6 +29,7 @@ NEGLIGIBLE = cython.declare(cython.float, 0.003)
 
 
 def fields(features: Axis, labels: Axis, units: int) -> Table:
+    """``units`` is a multiple of 16, the number that the loops take at a time."""
     return {  # the weights that learn, then their average
         "network.inner": Field("f4", (2, features, units), -1e6, 1e6, carried=True),
         "network.inner_bias": Field("f4", (2, units), -1e6, 1e6, carried=True),
@@ -89,10 +94,10 @@ class Network:
                 _add(weights, hidden, rate * miss, units)
                 self.outer_bias[0, label] += rate * miss
         if worst > 0:
-            step = cython.address(self.step[0])
+            step, leak = cython.address(self.step[0]), LEAK
             rate = settled * INNER_RATE / (2 + fabsf(_dot(step, cython.address(self.z[0]), features)))
             for unit in range(units):
-                back[unit] = rate * min(max(back[unit], -2), 2) * (hidden[unit] > 0)
+                back[unit] = rate * min(max(back[unit], -2), 2) * (1 if hidden[unit] > 0 else leak)
             _add(cython.address(self.inner_bias[0, 0]), back, 1, units)
             for feature in range(features):
                 _add(cython.address(self.inner[0, feature, 0]), back, step[feature], units)
@@ -107,6 +112,7 @@ class Network:
     @cython.cfunc
     def activate(self, copy: cython.Py_ssize_t) -> cython.void:
         totals = cython.declare(cython.float[16])
+        leak = LEAK
         for first in range(0, self.inner.shape[2], 16):
             for lane in range(16):
                 totals[lane] = self.inner_bias[copy, first + lane]
@@ -115,7 +121,7 @@ class Network:
                 for lane in range(16):
                     totals[lane] += value * weights[lane]
             for lane in range(16):
-                self.hidden[0, first + lane] = max(totals[lane], 0)
+                self.hidden[0, first + lane] = max(totals[lane], leak * totals[lane])
 
     @cython.cfunc
     def output(self, copy: cython.Py_ssize_t, label: cython.Py_ssize_t) -> cython.float:

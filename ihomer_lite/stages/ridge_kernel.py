@@ -22,8 +22,8 @@ PENALTY = cython.declare(cython.double, 1)
 LEAST_PENALTY = cython.declare(cython.double, 0.00001)
 #: The least share of a label's variance that is taken to be unexplained. It bounds the log-odds' slope.
 LEAST_RESIDUAL = cython.declare(cython.double, 0.1)
-STEP_PENALTY = cython.declare(cython.double, 0.003)
-STEP_ROWS = cython.declare(cython.double, 0.3)
+STEP_PENALTY = cython.declare(cython.double, 0.001)
+STEP_ROWS = cython.declare(cython.double, 0.1)
 #: However long a fault stays away, its prior is no lower.
 RAREST = cython.declare(cython.double, 0.01)
 LIMIT = cython.declare(cython.double, Z_LIMIT)

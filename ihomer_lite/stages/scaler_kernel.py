@@ -34,6 +34,7 @@ def fields(features: Axis) -> Table:
         "scaler.scale": Field("f4", (features,), 0, 4 * most, carried=True),  # 0 until a feature has varied
         "scaler.seen": counter(features, carried=True),  # values, not counting missing ones
         "scaler.rows": counter(),
+        "scaler.changed": counter(),  # rows that have entered the sample since it was last used
         "scaler.due": counter(),
     }
 
@@ -50,10 +51,11 @@ class Scaler:
     scale: cython.float[::1]
     seen: cython.longlong[::1]
     rows: cython.longlong[::1]
+    changed: cython.longlong[::1]
     due: cython.longlong[::1]
 
     def __init__(self, arrays: Arrays, random: Any) -> None:
-        self.arrays, self.random = arrays, random
+        self.arrays, self.random, self.changed = arrays, random, arrays["scaler.changed"]
         self.raw, self.z, self.sample = arrays["row.raw"], arrays["row.z"], arrays["scaler.sample"]
         self.centre, self.scale = arrays["scaler.centre"], arrays["scaler.scale"]
         self.seen, self.rows, self.due = arrays["scaler.seen"], arrays["scaler.rows"], arrays["scaler.due"]
@@ -67,11 +69,12 @@ class Scaler:
             self.convert(cython.address(raw[row, 0]), cython.address(z[row, 0]))
 
     def learn(self) -> bool:
-        """Take in ``row.raw`` and standardise it. True if the centres and scales have been renewed."""
+        """Take in ``row.raw`` and standardise it. True when what rests on the scaler should be renewed."""
         size = self.sample.shape[0]
         draw: cython.double = self.random.uniform()
         self.rows[0] += 1
-        renew: cython.bint = self.rows[0] >= self.due[0]
+        urgent: cython.bint = False
+        sampled: cython.bint = False
         for feature in range(self.raw.shape[0]):
             value, seen = self.raw[feature], self.seen[feature]
             if isnan(value):
@@ -79,13 +82,17 @@ class Scaler:
             place = seen if seen < size else cython.cast(cython.longlong, draw * min(seen + 1, SAMPLE_SPAN))
             if self.scale[feature] == 0 and value != self.centre[feature]:
                 # A flag that has never been up may be just what names a fault: it cannot wait for its turn.
-                place, renew = place % size, True
+                place, urgent = place % size, True
             if place < size:
-                self.sample[place, feature] = value
+                self.sample[place, feature], sampled = value, True
             self.seen[feature] = seen + 1
-            renew |= seen == 8 or seen == 32  # a feature that has come late
+            urgent |= seen == 0 or seen == 8 or seen == 32  # for a feature that has come late
+        self.changed[0] += sampled
+        renew: cython.bint = urgent or self.rows[0] >= self.due[0]
         if renew:
             self.due[0] = self.rows[0] + min(1 + self.rows[0] // 8, LONGEST_PAUSE)
+        if urgent or (renew and self.changed[0] > min(self.rows[0], size) // 3):
+            self.changed[0] = 0
             _estimate(self.arrays["scaler.sample"], self.arrays["scaler.centre"], self.arrays["scaler.scale"])
         self.standardise()
         return renew
