@@ -107,3 +107,4 @@ class SingleMethod(Learner):
 
     def _inherit(self, old: Self, kept: Mapping[str, tuple[Array, Array]]) -> None:
         self._memory.inherit(old._arrays, kept)
+        self._arrays["concept.first"][:] = (self._arrays["memory.truth"] == 1).any(axis=0)
