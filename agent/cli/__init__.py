@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from agent.errors import InputError, RunError
+from agent.terminal import printable
 
 # The models are too small for threaded BLAS, whose idle threads cost memory and wake-ups.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -49,7 +50,7 @@ class _LazyGroup(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly when the reader, such as `head`, has gone
         except (InputError, RunError, OSError) as error:
-            failure = click.ClickException(str(error))
+            failure = click.ClickException("\n".join(map(printable, str(error).split("\n"))))
             failure.exit_code = 2 if isinstance(error, InputError) else 1  # type: ignore[misc]
             raise failure from error
 

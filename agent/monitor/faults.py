@@ -91,6 +91,11 @@ class FaultModel:
             return 1
         return _RETRY_FRAMES - frame % _RETRY_FRAMES if teacher.behind else None
 
+    def finish_lessons(self) -> None:
+        self.catch_up()
+        while self._teacher and self._teacher.busy:
+            self._teacher.teach(self.model)
+
     def predict(self, ts: Floats, features: Floats, scene: int, labels: Floats) -> tuple[Floats, np.ndarray]:
         """Predict each row, then learn those whose labels are due."""
         if self._teacher and not np.isnan(labels).all():

@@ -141,6 +141,11 @@ class Monitor:
     def retract(self, label_id: str) -> bool:
         return self._journal.retract(label_id) and self._labels_changed(None)
 
+    def finish_lessons(self) -> None:
+        """Learn at once what would be spread over the next frames, for when none will come."""
+        if self._faults:
+            self._faults.finish_lessons()
+
     def acknowledge(self, alarm: str | None) -> list[Event]:
         """One alarm, or with None all of them."""
         chosen = self._panel.alarms.values() if alarm is None else [self._panel.named(alarm)]

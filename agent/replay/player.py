@@ -19,7 +19,7 @@ _EARLY_LOG_SHIFT = 2.0**30
 
 
 class LateLabels(msgspec.Struct):
-    """What became of the work orders. One that arrives `after_end` of the log is scored, but not learnt."""
+    """What became of the work orders. One that arrives `after_end` of the log helps only a saved model."""
 
     accepted: int = 0
     refused: list[str] = []
@@ -41,7 +41,8 @@ class Player:
                 yield frames, self._process(frames)
         self.late_labels.after_end = len(self._waiting)
         for _, label in self._waiting:
-            self._notes.tally("late", f"order {label.id!r} arrives after the last frame, so it is not learnt")
+            self._release(label)
+        self._monitor.finish_lessons()
 
     def _between_arrivals(self, frames: Frames) -> Iterator[Frames]:
         if self._waiting:

@@ -53,10 +53,10 @@ def summary(result: Result) -> list[str]:
         learnt = _count(result.model["rows_learnt"], "row")
         lines.append(f"Learner {result.model['learner']}: {learnt} learnt, in {result.model_bytes:,} bytes")
     orders = result.work_orders
-    if orders.accepted or orders.refused or orders.after_end:
+    if orders.accepted or orders.refused:
         lines.append(
-            f"Work orders: {orders.accepted:,} accepted, {len(orders.refused):,} refused, "
-            f"{orders.after_end:,} arrived after the last frame"
+            f"Work orders: {orders.accepted:,} accepted, {len(orders.refused):,} refused; "
+            f"{orders.after_end:,} of them arrived after the last frame"
         )
     events = result.events
     share = f", {events.share_in_alarm:.1%} of it in alarm" if events.share_in_alarm is not None else ""

@@ -179,7 +179,7 @@ def test_a_fault_is_named_only_after_its_work_order_has_arrived(plant):
         assert np.datetime64(int(alarm["ts"]), "s") > np.datetime64(min(arrivals)[:-1])
     overall, fate = result["events"]["overall"], result["work_orders"]
     assert overall["by_either"]["caught"] >= overall["by_name"]["caught"] > 0
-    assert fate["accepted"] + fate["after_end"] == len(orders)
+    assert fate["accepted"] == len(orders)
 
 
 def test_orders_without_arrival_times_wait_for_the_delay_and_refusals_are_reported(write):
@@ -196,9 +196,10 @@ def test_orders_without_arrival_times_wait_for_the_delay_and_refusals_are_report
         "--baseline-rows",
         100,
     )
-    soon, late = replay(*options, "--label-delay", "1h"), replay(*options, "--label-delay", "9h")
+    soon, late = replay(*options, "--label-delay", "1h"), replay(*options, "--label-delay", "9h", "--save-model", "m")
     assert soon["labels"] == ["abnormal_label"]
     assert (soon["work_orders"]["accepted"], late["work_orders"]["after_end"]) == (1, 1)
+    assert from_bytes(Path("m").read_bytes()).predict_one({"temp": hot_and_noise()[170][1]})["abnormal_label"]
     assert "'old'" in soon["work_orders"]["refused"][0]
     assert "must be a duration" in ihomer("replay", *options, "--label-delay", 5, status=2).stderr
     assert "need a log with dates" in ihomer("replay", *options, "--ignore", "ts", status=2).stderr
