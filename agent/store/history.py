@@ -7,9 +7,10 @@ thins with age, and no row is ever rewritten to achieve that.
 
 import os
 import sqlite3
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -25,28 +26,30 @@ from agent.times import CALENDAR_END
 FORMAT = 1
 
 _TIERS = 7
+# A table for each tier, since SQLite appends to the end of a table far more cheaply than into its middle.
+_TABLES = {
+    alarmed: [f"{kind}_{tier}" for tier in range(_TIERS)] for alarmed, kind in enumerate(("quiet", "suspect"))
+}
+_ALL_TABLES = _TABLES[False] + _TABLES[True]
 _PAGE = 1024  # A commit rewrites a page in each tier, so small pages spare the SD card.
 _BATCH = 256
 # Frames faster than one a second are thinned at once, after a burst of this many.
 _BURST = 20_000
 
+_FRAME_COLUMNS = "key INTEGER PRIMARY KEY, ts REAL, layout INT, scene INT, judged INT, features BLOB"
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE layouts (id INTEGER PRIMARY KEY, names BLOB UNIQUE);
-CREATE TABLE frames (key INTEGER PRIMARY KEY, ts REAL, layout INT, scene INT, judged INT, features BLOB);
 CREATE TABLE labels (id TEXT UNIQUE, entry BLOB, episode BLOB);
+{"".join(f"CREATE TABLE {table} ({_FRAME_COLUMNS});" for table in _ALL_TABLES)}
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
 
 
-def _key(tier: int, ts: float, serial: int = 0) -> int:
-    """Orders rows by tier, then millisecond, then arrival; the table needs no other index."""
-    return tier << 58 | int(min(max(ts, 0), CALENDAR_END) * 1000) << 16 | serial & 0xFFFF
-
-
-def _range(tier: int, start: float = 0, end: float = CALENDAR_END) -> tuple[int, int]:
-    return _key(tier, start), _key(tier, end, -1)
+def _key(ts: float, serial: int) -> int:
+    """Orders rows by millisecond, then by arrival, so that no index is needed."""
+    return int(min(max(ts, 0), CALENDAR_END) * 1000) << 16 | serial & 0xFFFF
 
 
 class SqliteHistory:
@@ -60,7 +63,7 @@ class SqliteHistory:
         except (sqlite3.Error, InputError):
             self._db.close()
             raise
-        self._pending: list[tuple[int, float, int, int, bool, bytes]] = []
+        self._pending: defaultdict[str, list[tuple[int, float, int, int, bool, bytes]]] = defaultdict(list)
         self._serial, self._allowance, self._last_ts = 0, float(_BURST), 0.0
         self.counters = {"history_rows_lost": 0, "history_rows_thinned": 0}
 
@@ -79,8 +82,7 @@ class SqliteHistory:
         self._layouts = {key: msgspec.json.decode(names, type=list[str]) for key, names in layouts}
         self._new_layouts: dict[int, list[str]] = {}
         self._layout: tuple[list[str] | None, int] = (None, 0)
-        count = "SELECT count(*) FROM frames WHERE key BETWEEN ? AND ?"
-        self._sizes = Counter({tier: self._value(count, _range(tier)) for tier in range(2 * _TIERS)})
+        self._sizes = Counter({table: self._value(f"SELECT count(*) FROM {table}") for table in _ALL_TABLES})
         self._label_bytes = self._value("SELECT total(length(episode)) FROM labels")
 
     def append(
@@ -95,64 +97,57 @@ class SqliteHistory:
                 continue
             self._allowance -= cost
             self._serial += 1
-            tier = min(((self._serial & -self._serial).bit_length() - 1) // 2, _TIERS - 1) + _TIERS * suspect
-            self._pending.append(
-                (
-                    _key(tier, now, self._serial),
-                    now,
-                    layout,
-                    scene,
-                    judged,
-                    data[row * width : (row + 1) * width],
-                )
+            tier = min(((self._serial & -self._serial).bit_length() - 1) // 2, _TIERS - 1)
+            stored = (
+                _key(now, self._serial),
+                now,
+                layout,
+                scene,
+                judged,
+                data[row * width : (row + 1) * width],
             )
+            self._pending[_TABLES[suspect][tier]].append(stored)
             if self._serial % _BATCH == 0:
                 self.flush(make_room=True)
 
     def flush(self, *, make_room: bool = False) -> None:
         """Write the waiting frames. If the disk refuses, they are counted and monitoring goes on."""
-        rows, self._pending = self._pending, []
-        if not rows:
+        pending, self._pending = self._pending, defaultdict(list)
+        if not pending:
             return
         try:
             with self._db:
                 for key, names in self._new_layouts.items():
                     self._db.execute("INSERT INTO layouts VALUES (?, ?)", (key, msgspec.json.encode(names)))
-                self._db.executemany("INSERT OR REPLACE INTO frames VALUES (?, ?, ?, ?, ?, ?)", rows)
-                self._sizes.update(row[0] >> 58 for row in rows)
+                for table, rows in pending.items():
+                    self._db.executemany(f"INSERT OR REPLACE INTO {table} VALUES (?, ?, ?, ?, ?, ?)", rows)
+                    self._sizes[table] += len(rows)
                 if make_room:
                     self._make_room()
             self._new_layouts.clear()
         except sqlite3.Error:
-            self.counters["history_rows_lost"] += len(rows)
+            self.counters["history_rows_lost"] += sum(map(len, pending.values()))
 
     def span(self) -> tuple[float, float] | None:
-        query = "SELECT ts FROM frames WHERE key BETWEEN ? AND ? ORDER BY key {} LIMIT 1"
         with self._or_os_error():
             ends = [
                 ts
-                for tier in range(2 * _TIERS)
-                for order in ("ASC", "DESC")
-                for (ts,) in self._db.execute(query.format(order), _range(tier))
+                for table, order in product(_ALL_TABLES, ("ASC", "DESC"))
+                for (ts,) in self._db.execute(f"SELECT ts FROM {table} ORDER BY key {order} LIMIT 1")
             ]
         return (min(ends), max(ends)) if ends else None
 
     def select(self, names: list[str], start: float, end: float, most: int, *, alarmed: bool) -> Rows:
-        found: list[tuple[float, int]] = []
+        found: list[tuple[int, str]] = []
         with self._or_os_error():
-            for tier in reversed(range(_TIERS * alarmed, _TIERS * (alarmed + 1))):  # sparsest first
+            for table in reversed(_TABLES[alarmed]):  # sparsest first
                 if len(found) < most:
-                    query = "SELECT ts, key FROM frames WHERE key BETWEEN ? AND ? AND ts BETWEEN ? AND ?"
-                    found += self._db.execute(query, (*_range(tier, start, end), start, end))
+                    query = f"SELECT key, ? FROM {table} WHERE key BETWEEN ? AND ? AND ts BETWEEN ? AND ?"
+                    found += self._db.execute(query, (table, _key(start, 0), _key(end, -1), start, end))
             found.sort()
-            keys = msgspec.json.encode(
-                [found[index][1] for index in evenly(len(found), most).tolist()]
-            ).decode()
-            query = (
-                "SELECT ts, layout, scene, judged, features"
-                " FROM json_each(?) CROSS JOIN frames ON frames.key = value"
-            )
-            rows = self._db.execute(query, (keys,)).fetchall()
+            query = "SELECT ts, layout, scene, judged, features FROM {} WHERE key = ?"
+            chosen = (found[index] for index in evenly(len(found), most).tolist())
+            rows = [self._db.execute(query.format(table), (key,)).fetchone() for key, table in chosen]
         ts, layouts, scenes, judged = np.array([row[:4] for row in rows], dtype=float).reshape(-1, 4).T
         features = np.empty((len(rows), len(names)))
         for layout in set(layouts.tolist()):
@@ -207,16 +202,14 @@ class SqliteHistory:
     def _make_room(self) -> None:
         for _ in range(8):  # A lowered cap is reached over several batches.
             used = (self._value("PRAGMA page_count") - self._value("PRAGMA freelist_count")) * _PAGE
-            tier = max(self._sizes, key=lambda tier: self._sizes[tier] / (1 + (tier >= _TIERS)))
+            table = max(self._sizes, key=lambda table: self._sizes[table] / (1 + (table in _TABLES[True])))
             # Labelled episodes count against the cap, but never take more than half of it from the frames.
             if used - max(self._label_bytes - self.max_bytes / 2, 0) <= 0.95 * self.max_bytes:
                 return
-            oldest = "SELECT key FROM frames WHERE key BETWEEN ? AND ? ORDER BY key LIMIT ?"
-            most = min(_BATCH, self._sizes[tier] // 4 + 1)
-            removed = self._db.execute(
-                f"DELETE FROM frames WHERE key IN ({oldest})", (*_range(tier), most)
-            ).rowcount
-            self._sizes[tier] = self._sizes[tier] - removed if removed == most else 0
+            most = min(_BATCH, self._sizes[table] // 4 + 1)
+            query = f"DELETE FROM {table} WHERE key IN (SELECT key FROM {table} ORDER BY key LIMIT ?)"
+            removed = self._db.execute(query, (most,)).rowcount
+            self._sizes[table] = self._sizes[table] - removed if removed == most else 0
 
     def _value(self, query: str, parameters: tuple[object, ...] = ()) -> Any:
         return self._db.execute(query, parameters).fetchone()[0]
