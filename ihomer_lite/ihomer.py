@@ -7,7 +7,7 @@ import numpy as np
 
 from ihomer_lite import clusters, verification, views
 from ihomer_lite.base import DEFAULT_BUDGET, Learner
-from ihomer_lite.relevance import information_gain
+from ihomer_lite.relevance import gain_in_memory
 from ihomer_lite.stages import (
     concept_kernel,
     effort_kernel,
@@ -48,14 +48,14 @@ _START = (
     ("network", 0.25),
 )
 
+#: Stored rows, at up to the default budget. Larger budgets store up to four times as many.
 MOST_ROWS = 4096
 NEIGHBOUR_COUNT = 10
 FOREST_TREES = 16
 FOREST_LEAVES = 512
 UNITS = 32
-#: Every other rehearsal takes the hardest of this many rows. The views' trees join in the first few.
+#: Every other rehearsal takes the hardest of this many rows. The views' trees join in a row's first.
 DRAWS = 32
-TREE_REHEARSALS = 1
 #: Rows between reviews of the views, and of the clusters.
 VIEW_ROWS = 256
 CLUSTER_ROWS = 768
@@ -146,9 +146,7 @@ class IHomerPlus(Learner):
         trees = trees_kernel.Trees(arrays, self.max_depth)
         self._votes = votes_kernel.Votes(arrays, trees, VIEWS, EACH_VIEW)
         self._clusters = clusters.Clusters(arrays)
-        self._views = views.Views(
-            arrays, trees, self._votes, self._memory, self._steps, "views" in self.without
-        )
+        self._views = views.Views(arrays, trees, self._votes, self._memory, self._steps, self.without)
         self._views.begin(self._partition())
         start = np.array([weight * (part not in self.without) for part, weight in _START])
         self._mixer = mixer_kernel.Mixer(arrays, 1.1 * start / max(start.sum(), 0.1))
@@ -202,8 +200,10 @@ class IHomerPlus(Learner):
             self._votes.learn(watch_drift)
         if self._uses_network:
             memory.rate(self._network.learn())
+        self._keep_up(rows, surprise, rescaled, drifted, watch_drift)
 
-        # The rest may overwrite the row.
+    def _keep_up(self, rows: int, surprise: float, rescaled: bool, drifted: bool, watch_drift: bool) -> None:
+        """The work that does not come with every row. It may overwrite the row."""
         if self._rehearses:
             self._rehearse(self._effort.rehearsals_due(surprise, watch_drift))
         tree_due = self._uses_forest and self._effort.tree_due(
@@ -236,7 +236,7 @@ class IHomerPlus(Learner):
             self._steps.aim()
             if self._uses_network:
                 memory.rate(self._network.learn())
-            if turn < TREE_REHEARSALS and self._uses_trees:
+            if turn == 0 and self._uses_trees:
                 self._votes.rehearse()
 
     def _recode(self) -> None:
@@ -259,10 +259,7 @@ class IHomerPlus(Learner):
         return [0] * len(self.labels) if "clusters" in self.without else self._clusters.partition()
 
     def _meet_drift(self) -> None:
-        evidence = self._arrays["concept.evidence"]
-        labels = np.flatnonzero(evidence >= evidence.max() / 4)
-        onset = int(self._arrays["concept.onset"][labels].min())
-        self._concept.clear(range(len(self.labels)))
+        labels, onset = self._concept.take_alarm()
         self._mixer.restart()
         self._views.start_background(self._partition())
         if "shedding" not in self.without:
@@ -282,9 +279,7 @@ class IHomerPlus(Learner):
         return labels is not None
 
     def _importances(self) -> Array:
-        stored = self._memory.size()
-        codes, truth = self._arrays["memory.codes"], self._arrays["memory.truth"]
-        return information_gain(codes[:stored, : len(self.features)], truth[:stored])
+        return gain_in_memory(self._arrays)
 
     def _rebuild(self) -> None:
         self._memory.recode()

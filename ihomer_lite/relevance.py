@@ -2,9 +2,14 @@
 
 import numpy as np
 
-from ihomer_lite.state import Array
+from ihomer_lite.state import Array, Arrays
 
 BINS = 10
+
+
+def gain_in_memory(arrays: Arrays) -> Array:
+    stored, features = arrays["memory.added"][0], len(arrays["row.raw"])
+    return information_gain(arrays["memory.codes"][:stored, :features], arrays["memory.truth"][:stored])
 
 
 def information_gain(values: Array, truth: Array) -> Array:

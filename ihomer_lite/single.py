@@ -8,7 +8,7 @@ import numpy as np
 
 from ihomer_lite import verification
 from ihomer_lite.base import Learner
-from ihomer_lite.relevance import information_gain
+from ihomer_lite.relevance import gain_in_memory
 from ihomer_lite.stages import concept_kernel, memory_kernel, mixer_kernel, neighbours_kernel, pairs_kernel
 from ihomer_lite.state import Array, Axis, Table, largest_fit, scratch
 
@@ -90,17 +90,13 @@ class SingleMethod(Learner):
             self._relearn()
 
     def _meet_drift(self) -> None:
-        evidence = self._arrays["concept.evidence"]
-        labels = np.flatnonzero(evidence >= evidence.max() / 4)
-        self._verification.begin(int(self._arrays["concept.onset"][labels].min()))
-        self._concept.clear(range(len(self.labels)))
+        labels, onset = self._concept.take_alarm()
+        self._verification.begin(onset)
         self._mixer.restart()
         self._report("concept", labels, "is checking its stored rows against new labels")
 
     def _importances(self) -> Array:
-        stored = self._memory.size()
-        codes, truth = self._arrays["memory.codes"], self._arrays["memory.truth"]
-        return information_gain(codes[:stored, : len(self.features)], truth[:stored])
+        return gain_in_memory(self._arrays)
 
     def _rebuild(self) -> None:
         self._memory.recode()

@@ -69,7 +69,7 @@ class Verification:
     def _compare(self, places: Array) -> None:
         votes = np.zeros((len(places), self._former.shape[1]))
         for vote, place in zip(votes, places, strict=True):
-            self._neighbours.search_stored(place, self._born, self._onset[0])
+            self._neighbours.search_stored(place, self._onset[0])
             former = self._former[self._places[: self._neighbours.found]]
             vote[:] = (former == 1).sum(axis=0) - (former == 0).sum(axis=0)
         said, was = (

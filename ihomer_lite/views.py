@@ -37,10 +37,10 @@ def welch(first: tuple[float, float, float], second: tuple[float, float, float])
 
 class Views:
     def __init__(
-        self, arrays: Arrays, trees: Any, votes: Any, memory: Any, steps: Any, only_active: bool
+        self, arrays: Arrays, trees: Any, votes: Any, memory: Any, steps: Any, without: tuple[str, ...]
     ) -> None:
         self._trees, self._windows, self._memory = trees, votes.windows, memory
-        self._steps, self._only_active = steps, only_active
+        self._steps, self._only_active = steps, "views" in without
         self._lead, self._places, self._errors = (
             arrays["trees.lead"],
             arrays["views.places"],
@@ -49,7 +49,7 @@ class Views:
         self._running, self._age, self._signals = (
             arrays[f"views.{name}"] for name in ("running", "age", "signals")
         )
-        self._apart = list(range(self._lead.shape[1]))
+        self._apart = [0 if "clusters" in without else label for label in range(self._lead.shape[1])]
         self._places[:] = ACTIVE, SECONDARY, BACKGROUND
 
     def begin(self, newest: list[int]) -> None:

@@ -49,7 +49,6 @@ def fields(labels: Axis) -> Table:
 class Concept:
     """The witness's vote is on line ``line`` of ``row.record``. ``note`` turns it into claims."""
 
-    memory: Any
     neighbours: Any
     line: cython.Py_ssize_t
     ring: cython.Py_ssize_t
@@ -68,7 +67,7 @@ class Concept:
     first: cython.longlong[::1]
 
     def __init__(self, arrays: Arrays, memory: Any, neighbours: Any, line: int) -> None:
-        self.memory, self.neighbours, self.line, self.ring = memory, neighbours, line, memory.ring
+        self.neighbours, self.line, self.ring = neighbours, line, memory.ring
         self.truth, self.current, self.record = (
             arrays["row.truth"],
             arrays["row.current"],
@@ -110,6 +109,13 @@ class Concept:
             total += min(self.evidence[label], 1 + REPEAT * (self.evidence[label] - 1))
         return total > self.alarm * (2 if self.probation[0] else 1)
 
+    def take_alarm(self) -> tuple[list[int], int]:
+        """The labels that raised the alarm, and the row at which their trouble began. Clears the evidence."""
+        evidence, onsets = list(self.evidence), list(self.onset)
+        labels = [label for label, amount in enumerate(evidence) if amount >= max(evidence) / 4]
+        self.evidence[:] = 0
+        return labels, max(min([onsets[label] for label in labels]), 1)
+
     def clear(self, labels: Iterable[int]) -> None:
         """Drop the evidence against some labels, which has been acted on."""
         label: cython.Py_ssize_t
@@ -131,7 +137,7 @@ class Concept:
         strangeness: cython.double = max(self.record[self.line, label] / usual, 1) if usual > 0 else 1
         if strangeness > UNFAMILIAR:
             return
-        margin: cython.double = self.neighbours.margin(label, self.ring, self.memory.size())
+        margin: cython.double = self.neighbours.margin(label, self.added[0] - self.ring + 1)
         weight: cython.double = min(
             log(margin / strangeness / SLIM_MARGIN) / log(CLEAR_MARGIN / SLIM_MARGIN), 1
         )

@@ -36,6 +36,7 @@ class Neighbours:
     codes: cython.short[:, ::1]
     sketches: cython.uchar[:, ::1]
     truth: cython.schar[:, ::1]
+    born: cython.longlong[::1]
     measured: cython.int[::1]
     places: cython.int[::1]
     distances: cython.int[::1]
@@ -50,7 +51,7 @@ class Neighbours:
         self.codes, self.sketches = arrays["memory.codes"], arrays["memory.sketches"]
         self.truth, self.measured = arrays["memory.truth"], arrays["neighbours.measured"]
         self.places, self.distances = arrays["neighbours.places"], arrays["neighbours.distances"]
-        self.tally = arrays["neighbours.tally"]
+        self.tally, self.born = arrays["neighbours.tally"], arrays["memory.born"]
 
     def search(self, start: cython.Py_ssize_t, stop: cython.Py_ssize_t, further: cython.bint = False) -> None:
         """Find the rows in a range nearest to ``row.sketch``. ``further`` adds to the last search."""
@@ -59,16 +60,20 @@ class Neighbours:
         self.measure(start, stop)
         self.select(start, stop)
 
-    def search_stored(
-        self, place: cython.Py_ssize_t, born: cython.longlong[::1], before: cython.longlong
-    ) -> None:
-        """Find the rows nearest to a stored one, among those that came before a given row."""
-        self.row_sketch[:] = self.sketches[place]
-        self.measure(0, born.shape[0])
-        for row in range(born.shape[0]):
-            self.measured[row] = self.measured[row] if 0 < born[row] < before else INT_MAX
+    @cython.ccall
+    def search_before(self, before: cython.longlong) -> cython.void:
+        """Find the rows nearest to ``row.sketch`` among those that came before a given row."""
+        rows = self.born.shape[0]
+        self.measure(0, rows)
+        for row in range(rows):
+            self.measured[row] = self.measured[row] if 0 < self.born[row] < before else INT_MAX
         self.found = 0
-        self.select(0, born.shape[0])
+        self.select(0, rows)
+
+    def search_stored(self, place: cython.Py_ssize_t, before: cython.longlong) -> None:
+        """As ``search_before``, for a stored row."""
+        self.row_sketch[:] = self.sketches[place]
+        self.search_before(before)
 
     def search_weighted(self, stop: cython.Py_ssize_t, weights: cython.float[::1]) -> None:
         """Find the rows nearest to ``row.code``, with weights on the squared gaps that sum to 1."""
@@ -100,21 +105,17 @@ class Neighbours:
         for label in range(labels):
             self.record[line, label] = logf(yes[label] / no[label])
 
-    def margin(self, label: cython.Py_ssize_t, start: cython.Py_ssize_t, stop: cython.Py_ssize_t) -> float:
-        """How many times farther ``row.sketch`` is from the rows without a label than from any rows.
+    def margin(self, label: cython.Py_ssize_t, before: cython.longlong) -> float:
+        """How many times farther ``row.sketch`` is from the older rows without a label than from any of them.
 
         Each distance is to the third nearest, so that a stray row does not decide it.
         """
-        self.found = 0
-        self.measure(start, stop)
-        self.select(start, stop)
-        if self.found < 3:
-            return 1
+        self.search_before(before)
         nearest = self.distances[2]
-        for row in range(start, stop):
+        for row in range(self.born.shape[0]):
             self.measured[row] = self.measured[row] if self.truth[row, label] == 0 else INT_MAX
         self.found = 0
-        self.select(start, stop)
+        self.select(0, self.born.shape[0])
         return (self.distances[2] + 2.0) / (nearest + 2.0) if self.found >= 3 else 1
 
     def abstain(self, line: cython.Py_ssize_t, odds: cython.float) -> None:

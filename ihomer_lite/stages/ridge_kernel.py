@@ -9,6 +9,7 @@ outlive changes of the scaler.
 import cython
 from cython.cimports.libc.math import copysign, fabs, log, sqrt
 
+from ihomer_lite.stages.memory_kernel import CODE_LIMIT
 from ihomer_lite.stages.scaler_kernel import Z_LIMIT
 from ihomer_lite.state import Arrays, Axis, Field, Table, scratch
 
@@ -17,16 +18,20 @@ SLOW_SPAN = cython.declare(cython.double, 8000)
 FAST_SPAN = cython.declare(cython.double, 600)
 #: A class's mean remembers at least this many of its own rows.
 LEAST_SPAN = cython.declare(cython.double, 60)
-#: The penalty is this many rows' worth of unit variance for each feature, and at least LEAST_PENALTY.
-PENALTY = cython.declare(cython.double, 1)
+#: Bounds on the penalty: the least, and the most in rows of unit variance for each feature.
 LEAST_PENALTY = cython.declare(cython.double, 0.00001)
+MOST_PENALTY = cython.declare(cython.double, 10)
 #: The least share of a label's variance that is taken to be unexplained. It bounds the log-odds' slope.
 LEAST_RESIDUAL = cython.declare(cython.double, 0.1)
+#: The same two for the inverse that gradient steps use; its penalty is the larger.
 STEP_PENALTY = cython.declare(cython.double, 0.001)
 STEP_ROWS = cython.declare(cython.double, 0.1)
 #: However long a fault stays away, its prior is no lower.
 RAREST = cython.declare(cython.double, 0.01)
 LIMIT = cython.declare(cython.double, Z_LIMIT)
+UNIT = cython.declare(cython.double, CODE_LIMIT / Z_LIMIT)
+#: Added to whatever fades, which would otherwise end as a denormal number and be slow.
+TINY = cython.declare(cython.double, 1e-150)
 
 
 def fields(features: Axis, labels: Axis) -> Table:
@@ -43,7 +48,7 @@ def fields(features: Axis, labels: Axis) -> Table:
         "ridge.spreads": Field("f4", (2, labels), 0),  # deviation of each output within a class
         "ridge.penalty": Field("f8", (1,), 1e-9, 1e9, 1),
         "ridge.factor": scratch("f8", features * (features + 1) // 2),
-        "ridge.work": scratch("f8", 3, features),
+        "ridge.work": scratch("f8", 3, features),  # two vectors, then the inverse of each scale
     }
 
 
@@ -78,22 +83,12 @@ class Ridge:
         self.codes, self.stored_truth = arrays["memory.codes"], arrays["memory.truth"]
         self.z, self.truth, self.record = arrays["row.z"], arrays["row.truth"], arrays["row.record"]
         self.centre, self.scale = arrays["scaler.centre"], arrays["scaler.scale"]
-        self.moments, self.mean, self.rows = (
-            arrays["ridge.moments"],
-            arrays["ridge.mean"],
-            arrays["ridge.rows"],
-        )
-        self.means, self.counts, self.priors = (
-            arrays["ridge.means"],
-            arrays["ridge.counts"],
-            arrays["ridge.priors"],
-        )
+        self.moments, self.mean = arrays["ridge.moments"], arrays["ridge.mean"]
+        self.rows, self.means = arrays["ridge.rows"], arrays["ridge.means"]
+        self.counts, self.priors = arrays["ridge.counts"], arrays["ridge.priors"]
         self.weights, self.offsets = arrays["ridge.weights"], arrays["ridge.offsets"]
-        self.spreads, self.factor, self.work = (
-            arrays["ridge.spreads"],
-            arrays["ridge.factor"],
-            arrays["ridge.work"],
-        )
+        self.spreads, self.factor = arrays["ridge.spreads"], arrays["ridge.factor"]
+        self.work = arrays["ridge.work"]
 
     def predict(self, line: cython.Py_ssize_t) -> None:
         """Write the slow and the fast log-odds to two lines of ``row.record``."""
@@ -110,7 +105,7 @@ class Ridge:
         features = self.z.shape[0]
         values, gaps = cython.address(self.work[0, 0]), cython.address(self.work[1, 0])
         self.rows[0] = min(self.rows[0] + 1, SLOW_SPAN)
-        step = 1 / self.rows[0]
+        step, tiny = 1 / self.rows[0], TINY
         for feature in range(features):
             values[feature] = (
                 self.centre[feature] + cython.cast(cython.double, self.scale[feature]) * self.z[feature]
@@ -121,7 +116,7 @@ class Ridge:
         for feature in range(features):
             pull = step * gaps[feature]
             for other in range(feature + 1):
-                moments[other] = (1 - step) * (moments[other] + pull * gaps[other])
+                moments[other] = (1 - step) * (moments[other] + pull * gaps[other]) + tiny
             moments += feature + 1
         for label in range(self.truth.shape[0]):
             if self.truth[label] >= 0:
@@ -132,7 +127,8 @@ class Ridge:
     def learn_class(self, rate: cython.int, label: cython.Py_ssize_t, span: cython.double) -> cython.void:
         truth = self.truth[label]
         for kind in range(2):
-            self.priors[rate, label, kind] = self.priors[rate, label, kind] * (1 - 1 / span) + (kind == truth)
+            self.priors[rate, label, kind] *= 1 - 1 / span
+            self.priors[rate, label, kind] += 1 if kind == truth else TINY
         count = min(self.counts[rate, label, truth] + 1, max(self.priors[rate, label, truth], LEAST_SPAN))
         self.counts[rate, label, truth] = count
         mean, values = cython.address(self.means[rate, label, truth, 0]), cython.address(self.work[0, 0])
@@ -152,19 +148,10 @@ class Ridge:
         for rate in range(2):
             for label in range(self.truth.shape[0]):
                 self.solve_label(rate, label)
-        free: cython.double = 0.01
-        for feature in range(self.z.shape[0]):
-            free += 1 - self.penalty[0] * self.factor[feature * (feature + 3) // 2] ** 2
-        wanted: cython.double = (
-            PENALTY * free * self.unexplained / (self.fitted * max(self.rows[0] - free, 1))
-        )
-        if wanted > 0:
-            self.penalty[0] = min(
-                max(sqrt(wanted * self.penalty[0]), LEAST_PENALTY),
-                10.0 * self.z.shape[0] / (self.rows[0] + 1),
-            )
+        self.tune_penalty()
 
     def invert(self) -> None:
+        """Write the inverse covariance to ``steps.inverse``. Call after ``solve``."""
         features = self.inverse.shape[0]
         if not features:
             return
@@ -202,9 +189,21 @@ class Ridge:
         for kind in range(2):
             count = self.counts[0, label, kind]
             for feature in range(self.z.shape[0]):
-                z = self.means[0, label, kind, feature] / max(count, 1) / 512
+                z = self.means[0, label, kind, feature] / max(count, 1) / UNIT
                 self.means[:, label, kind, feature] = self.centre[feature] + self.scale[feature] * z
             self.counts[1, label, kind] = min(count, LEAST_SPAN)
+
+    @cython.cfunc
+    def tune_penalty(self) -> cython.void:
+        """Move halfway to MacKay's estimate: the noise over the squared weights, for each free direction."""
+        features, rows = self.z.shape[0], self.rows[0]
+        free: cython.double = 0.01
+        for feature in range(features):
+            free += 1 - self.penalty[0] * self.factor[feature * (feature + 3) // 2] ** 2
+        wanted: cython.double = free * self.unexplained / (self.fitted * max(rows - free, 1))
+        if wanted > 0:
+            halfway: cython.double = max(sqrt(wanted * self.penalty[0]), LEAST_PENALTY)
+            self.penalty[0] = min(halfway, MOST_PENALTY * features / (rows + 1))
 
     @cython.cfunc
     def backward(self, vector: cython.p_double) -> cython.void:

@@ -163,4 +163,4 @@ def test_each_part_can_be_left_out(part):
     model, probabilities, decisions = run(X, Y, without=[part])
     assert f1(Y[1000:2000], decisions[1000:2000]) > 0.9
     assert from_bytes(model.to_bytes(compact=True)).without == (part,)
-    assert part == "clusters" or not np.array_equal(probabilities, run(X, Y)[1])
+    assert not np.array_equal(probabilities, run(X, Y)[1])
