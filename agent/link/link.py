@@ -103,10 +103,13 @@ class Link:
             self._connection.disconnect()
 
     async def _dial(self, protocol: MQTTProtocolVersion) -> Connection:
-        client_id = self.settings.client_id or f"ihomer-{self._topics.device}"
-        client = await asyncio.to_thread(dial, self.settings, client_id, protocol, self._topics.status)
+        settings = self.settings
+        client_id = settings.client_id or f"ihomer-{self._topics.device}"
+        client = await asyncio.to_thread(dial, settings, client_id, protocol, self._topics.status)
         connection = Connection(client, self._inbox, self.on_inbound)
         connection.wire.accepting = self._accepting
+        if settings is not self.settings:
+            connection.end("the broker settings changed")
         return connection
 
     async def _serve(self, connection: Connection) -> None:

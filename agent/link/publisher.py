@@ -88,6 +88,8 @@ class Publisher:
         connection.client.on_publish = self._acknowledged
         for topic, payload in self._retained.items():
             self._waiting[topic] = _Message(topic, payload, True)
+        # Events go first, so that they get out even while the broker hangs up on one topic after another.
+        self._waiting = OrderedDict(sorted(self._waiting.items(), key=lambda entry: entry[1].retain))
         self._send_waiting()
 
     def detach(self) -> None:

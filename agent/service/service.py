@@ -217,6 +217,7 @@ class Service:
         if self._requests.under_way:
             await asyncio.wait(self._requests.under_way, timeout=GRACE)
         for asset in self._assets:
+            self._reporter.events(asset, [])  # the alarms' delays, part counted
             await self._saver.retire(asset)
         self._report(force=True)
         await self._courier.written()
