@@ -12,23 +12,23 @@ OUTAGES = [("stop", "start"), None, ("freeze", "thaw"), None, None]
 
 
 def soak(frames=5_000_000):
-    """Yields a sample after each tenth. Four frames in five go over the pty, also during outages."""
+    """Yields a sample after each tenth. Nine frames in ten go over the pty, also during outages."""
     with two_assets("checkpoint_every = 30") as (site, port):
         agent, by_broker, by_port = site.start().agent, Load(1), Load(2)
-        rounds, started = frames // ROUND, time.monotonic()
+        rounds, started, limits = frames // ROUND, time.monotonic(), 0
         for number in range(1, rounds + 1):
-            site.send(by_broker.lines(ROUND // 5))
+            site.listener.heard.clear()
+            site.mark = 0
+            site.send(by_broker.lines(ROUND // 10))
             site.counted(by_broker.sent)
-            outage, before = OUTAGES[number % len(OUTAGES)], len(site.listener.heard)
-            if outage:
+            if outage := OUTAGES[number % len(OUTAGES)]:
                 getattr(site.broker, outage[0])()
-            port.write(b"".join(by_port.lines(ROUND * 4 // 5 - 20) + by_port.lines(5, over_limit=True)))
+            port.write(b"".join(by_port.lines(ROUND * 9 // 10 - 20) + by_port.lines(5, over_limit=True)))
             port.write(b"".join(by_port.lines(15)))
             if outage:
                 getattr(site.broker, outage[1])()
             site.counted(by_port.sent, "pump2")
-            limits = site.events("limit:c0", 2 * number, "pump2")
-            site.mark = before
+            limits += len(site.events("limit:c0", 2, "pump2"))
             if number % 7 == 0:
                 port.unplug()
                 site.problem("no such port")
@@ -41,7 +41,7 @@ def soak(frames=5_000_000):
                     "peak_mib": mebibytes(agent),
                     "open_files": len(os.listdir(f"/proc/{agent.process.pid}/fd")),
                     "disk_mib": round(sum(f.stat().st_size for f in agent.state_dir.rglob("*")) / 2**20, 1),
-                    "limit_events": len(limits),
+                    "limit_events": limits,
                 }
 
 

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
-MAX_BYTES = 2**21
+MAX_BYTES = 2**20
 OVERLOAD_AFTER = 30.0
 _OVERHEAD = 150  # the memory that a message takes beside its payload
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from agent.service.asset import Asset
 from agent.service.restore import FILE_PARTS, stored_name
+from agent.service.tuning import release_free_memory
 from agent.service.worker import Worker
 from agent.store.folder import StateFolder
 
@@ -44,6 +45,7 @@ class Saver:
     async def save(self, asset: Asset, part: str) -> None:
         """Raises `OSError` if the disk does not take it."""
         async with self._snapshot:
+            release_free_memory()
             monitor = asset.monitor
             revision, data = monitor.revision(part), monitor.save(part)
             if part == "learning":

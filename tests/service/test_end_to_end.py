@@ -73,7 +73,7 @@ def test_a_work_order_days_late_and_after_a_restart_names_the_fault_when_it_retu
 
 def test_the_minimal_config_works_against_a_broker_that_speaks_only_3_1_1(tmp_path, pump):
     with (
-        Broker(tmp_path / "amqtt", amqtt=True) as broker,
+        Broker(tmp_path / "amqtt", "http.client", amqtt=True) as broker,
         Listener(broker) as listener,
         Agent(tmp_path / "agent", broker) as agent,
     ):
@@ -147,6 +147,7 @@ def test_the_service_loads_nothing_heavy(site, pump):
         "river",
         "sklearn",
         "amqtt",
+        "http.client",
     }
 
 
