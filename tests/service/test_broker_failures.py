@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from tests.support.agent import Agent
 from tests.support.broker import free_port
 from tests.support.listener import Listener
 from tests.support.site import LIMITED, Site, on_port, once_each
@@ -155,3 +156,10 @@ def test_a_refused_login_is_logged_without_the_password(site):
     wait_until(lambda: "Not authorized" in site.agent.log)
     site.agent.stop()
     assert "hunter2" not in site.agent.log
+
+
+def test_a_cloned_card_that_keeps_evicting_the_agent_is_named_in_the_log(site, tmp_path):
+    site.start()
+    with Agent(tmp_path / "clone", site.broker) as clone:
+        clone.start()
+        wait_until(lambda: "is another device using this name?" in site.agent.log)

@@ -102,6 +102,7 @@ def test_a_burst_is_counted_in_full_and_a_label_behind_it_waits_its_turn(agent, 
         site.counted(20_000, "pump2")
 
 
+@pytest.mark.mosquitto
 def test_frames_sent_up_to_a_stop_are_counted_once(site, pump):
     site.start().send(pump.run(3000))
     site.agent.stop()

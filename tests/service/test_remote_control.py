@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+from agent.protocol.checkpoints import checkpoint_messages
+from agent.protocol.topics import Topics
 from ihomer_lite import IHomerPlus, from_bytes
 from tests.support.agent import PUMP
 from tests.support.broker import ROOT
@@ -194,3 +196,13 @@ def test_an_initial_model_is_used_until_the_asset_has_its_own(site, pump, tmp_pa
     site.agent.stop()
     file.unlink()
     assert names_bearing(site.start(), pump, "sister")
+
+
+def test_the_parts_left_over_from_a_longer_checkpoint_are_cleared(site, pump):
+    messages, count = checkpoint_messages(Topics("pi-01"), "pump1", bytes(600_000), frames=1, ts=None)
+    for topic, payload in messages:
+        site.listener.publish(topic, payload, retain=True)
+    site.start().teach(pump.lesson(5))
+    site.agent.stop()
+    held = site.retained(site.agent.topic("assets/pump1/checkpoint/#"))
+    assert len(held) - 1 == len(held["assets/pump1/checkpoint"]["parts"]) < count
