@@ -71,9 +71,13 @@ class Learner(ABC):
         self._table: Table = shared | self._fields(width, count, self.memory_budget - size_of(shared))
         self.nbytes = size_of(self._table)
         if self.nbytes > self.memory_budget:
+            enough, needed = 0, self.nbytes
+            while enough < needed:  # a larger budget may itself ask for larger arrays
+                enough = needed
+                needed = size_of(shared | self._fields(width, count, enough - size_of(shared)))
             raise ValueError(
                 f"a memory_budget of {self.memory_budget} bytes is too small for {width} features and "
-                f"{count} labels: {self.nbytes} would do"
+                f"{count} labels: {enough} would do"
             )
         self._arrays = allocate(self._table)
         self._random = random_kernel.Random(self._arrays, self.seed)

@@ -50,6 +50,8 @@ _START = (
 
 #: Stored rows, at up to the default budget. Larger budgets store up to four times as many.
 MOST_ROWS = 4096
+FEWEST_ROWS = 128
+MOST_LEAVES = 32
 NEIGHBOUR_COUNT = 10
 FOREST_TREES = 16
 FOREST_LEAVES = 512
@@ -106,8 +108,7 @@ class IHomerPlus(Learner):
             return trees_kernel.fields(features, labels, votes_kernel.VIEWS, leaves)
 
         fixed = (
-            tree_fields(largest_fit(tree_fields, budget // 6, 3, min(2**self.max_depth + 1, 32)))
-            | views.fields(labels)
+            views.fields(labels)
             | clusters.fields(labels)
             | ridge_kernel.fields(features, labels)
             | steps_kernel.fields(features)
@@ -119,17 +120,21 @@ class IHomerPlus(Learner):
             | {"row.record": scratch("f4", EACH_VIEW + votes_kernel.VIEWS, labels)}
         )
 
-        def table(rows: int) -> Table:
+        def table(pool: int, rows: int) -> Table:
             leaves = min(rows // 8, FOREST_LEAVES)
             return (
                 fixed
+                | tree_fields(pool)
                 | memory_kernel.fields(features, labels, rows, projections=labels)
                 | neighbours_kernel.fields(labels, rows, NEIGHBOUR_COUNT)
                 | forest_kernel.fields(labels, rows, padded(features + labels), FOREST_TREES, leaves)
             )
 
+        # The Hoeffding trees take a sixth of the budget if it can be spared, and the memory what is left.
+        pool = largest_fit(tree_fields, budget // 6, 3, min(2**self.max_depth + 1, MOST_LEAVES))
+        pool = largest_fit(lambda size: table(size, FEWEST_ROWS), budget, 3, pool)
         most = min(max(MOST_ROWS, self.memory_budget // 1024), 4 * MOST_ROWS)
-        return table(largest_fit(table, budget, 128, most))
+        return table(pool, largest_fit(lambda rows: table(pool, rows), budget, FEWEST_ROWS, most))
 
     def _bind(self) -> None:
         arrays = self._arrays

@@ -192,6 +192,16 @@ def test_a_small_budget_is_refused_with_one_that_would_do():
     assert accuracy(trained(memory_budget=enough)) > 0.85
 
 
+@pytest.mark.parametrize("learner", ihomer_lite.LEARNERS.values())
+@pytest.mark.parametrize(("features", "labels"), [(30, 1), (300, 2), (100, 32)])
+def test_the_budget_that_a_refusal_names_is_enough_for_any_shape(learner, features, labels):
+    names = [list(map(str, range(count))) for count in (features, labels)]
+    with pytest.raises(ValueError, match="would do") as refusal:
+        learner(*names, memory_budget=1000)
+    enough = int(str(refusal.value).split()[-3])
+    assert learner(*names, memory_budget=enough).nbytes <= enough
+
+
 def test_a_dropped_model_is_freed_at_once():
     model = trained(50)
     block = weakref.ref(model._arrays["row.raw"].base)
