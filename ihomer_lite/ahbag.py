@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from ihomer_lite.single import OWN, SCORE, SingleMethod
-from ihomer_lite.stages import bagging_kernel, memory_kernel, trees_kernel
+from ihomer_lite.stages import bagging_kernel, trees_kernel
 from ihomer_lite.state import Array, Axis, Table, largest_fit, size_of
 
 MEMBERS = 10
+FEWEST_MEMBERS = 3
 MOST_LEAVES = 32
 MEMORY_ROWS = 1024
 
@@ -28,19 +29,16 @@ class AHBag(SingleMethod):
         return super().describe() | {"rebuilds": int(self._arrays["bagging.rebuilds"][0])}
 
     def _fields(self, features: Axis, labels: Axis, budget: int) -> Table:
-        frame = self._frame_fields(features, labels, budget // 3, MEMORY_ROWS, MEMBERS)
-        ring = memory_kernel.ring_length(frame["memory.raw"].shape[0])
-
         def table(members: int, leaves: int) -> Table:
             trees = trees_kernel.fields(features, labels, members, leaves, adaptive=False)
-            return trees | bagging_kernel.fields(features, members, ring)
+            return trees | bagging_kernel.fields(features, members)
 
+        share = min(budget // 3, budget - size_of(table(FEWEST_MEMBERS, 2)))
+        frame = self._frame_fields(features, labels, share, MEMORY_ROWS, own_lines=MEMBERS)
         budget -= size_of(frame)
-        members = largest_fit(lambda members: table(members, 3), budget, 3, MEMBERS)
-        leaves = largest_fit(
-            lambda leaves: table(members, leaves), budget, 2, min(2**self.max_depth, MOST_LEAVES)
-        )
-        return frame | table(members, leaves)
+        members = largest_fit(lambda members: table(members, 3), budget, FEWEST_MEMBERS, MEMBERS)
+        most = min(2**self.max_depth, MOST_LEAVES)
+        return frame | table(members, largest_fit(lambda leaves: table(members, leaves), budget, 2, most))
 
     def _bind(self) -> None:
         super()._bind()

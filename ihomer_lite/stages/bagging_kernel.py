@@ -8,6 +8,7 @@ from typing import Any
 import cython
 from cython.cimports.libc.math import sqrt
 
+from ihomer_lite.stages.memory_kernel import LONGEST_RING
 from ihomer_lite.state import Arrays, Axis, Field, Table, counter, scratch
 
 #: Wrong labels between a member's tests.
@@ -22,14 +23,14 @@ MOST_LIKENESS = cython.declare(cython.double, 0.98)
 PACE = cython.declare(cython.float, 0.25)
 
 
-def fields(features: Axis, members: int, ring: int) -> Table:
+def fields(features: Axis, members: int) -> Table:
     return {
         "row.step": scratch("f4", features),
         # Of each row's share of wrong labels: count, sum, sum of squares, sum times the last; the last.
         "bagging.errors": Field("f8", (members, 5), 0, 1e15),
         "bagging.lowest": Field("f8", (members, 2), 0, 1, 1),  # the error rate and its standard error
         "bagging.mistakes": Field("i4", (members,), 0, MISTAKES),
-        "bagging.kept": Field("i4", (members,), 0, ring),  # 0 unless in warning
+        "bagging.kept": Field("i4", (members,), 0, LONGEST_RING),  # 0 unless in warning
         "bagging.rebuilds": counter(),
     }
 

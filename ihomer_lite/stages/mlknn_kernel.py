@@ -13,7 +13,7 @@ from ihomer_lite.state import Arrays, Axis, Field, Table, counter
 
 #: The paper's smoothing.
 SMOOTHING = cython.declare(cython.double, 1)
-#: A label's counts are halved when they reach this many positives or negatives, and so stay current.
+#: The counts for a number of votes are halved at this many positives, and so stay current.
 SPAN = cython.declare(cython.double, 2000)
 LONGEST_PAUSE = cython.declare(cython.longlong, 1024)
 
@@ -22,9 +22,8 @@ def fields(features: Axis, labels: Axis, granules: int, neighbours: int) -> Tabl
     return {
         "mlknn.granule": Field("i4", (labels,), 0, granules - 1),
         "mlknn.weights": Field("f4", (granules, features), 0, 1, 1 / features),
-        "mlknn.counts": Field(
-            "f8", (labels, 2, neighbours + 1), 0, 1e12, carried=True
-        ),  # by class, then votes
+        # Rows without and with each label, by how many of their neighbours had it.
+        "mlknn.counts": Field("f8", (labels, 2, neighbours + 1), 0, 1e12, carried=True),
         "mlknn.patience": Field("i4", (labels,), 0, 2**30),  # positives until the weights are out of date
         "mlknn.due": counter(),
     }
@@ -54,16 +53,9 @@ class MLkNN:
     def __init__(self, arrays: Arrays, neighbours: Any, memory: Any, line: int, own: int) -> None:
         self.neighbours, self.memory, self.line, self.own = neighbours, memory, line, own
         self.weights = [weights.data for weights in arrays["mlknn.weights"]]
-        self.truth, self.current, self.record = (
-            arrays["row.truth"],
-            arrays["row.current"],
-            arrays["row.record"],
-        )
-        self.stored, self.added, self.places = (
-            arrays["memory.truth"],
-            arrays["memory.added"],
-            arrays["neighbours.places"],
-        )
+        self.truth, self.current = arrays["row.truth"], arrays["row.current"]
+        self.record, self.places = arrays["row.record"], arrays["neighbours.places"]
+        self.stored, self.added = arrays["memory.truth"], arrays["memory.added"]
         self.granule, self.counts = arrays["mlknn.granule"], arrays["mlknn.counts"]
         self.patience, self.due = arrays["mlknn.patience"], arrays["mlknn.due"]
 
@@ -78,14 +70,11 @@ class MLkNN:
                     self.neighbours.search_weighted(size, self.weights[granule])
                     found = self.neighbours.found
                 votes = self.votes(label, found)
-                self.record[self.own, label], self.record[self.line, label] = (
-                    votes,
-                    self.log_odds(label, votes),
-                )
+                self.record[self.own, label] = votes
+                self.record[self.line, label] = self.log_odds(label, votes)
 
     def learn(self) -> bool:
         """Count the row. Returns whether the granules and their weights are due for renewal."""
-        most = self.places.shape[0]
         renew: cython.bint = self.added[0] >= self.due[0]
         for label in range(self.truth.shape[0]):
             truth = self.truth[label]
@@ -93,9 +82,7 @@ class MLkNN:
                 self.patience[label] = max(self.patience[label] - 1, 0)
                 renew |= not self.patience[label]
             if truth >= 0 and self.current[label]:
-                votes: cython.Py_ssize_t = min(
-                    max(cython.cast(cython.Py_ssize_t, self.record[self.own, label]), 0), most
-                )
+                votes: cython.Py_ssize_t = cython.cast(cython.Py_ssize_t, self.record[self.own, label])
                 self.counts[label, truth, votes] += 1
                 if self.counts[label, 1, votes] >= SPAN:
                     self.counts[label, 0, votes] /= 2
@@ -117,6 +104,7 @@ class MLkNN:
 
     @cython.cfunc
     def log_odds(self, label: cython.Py_ssize_t, votes: cython.Py_ssize_t) -> cython.double:
+        """The paper's prior times its likelihood is the joint count. Its smoothing here leans to the vote."""
         lean: cython.double = (votes + 0.25) / (self.places.shape[0] + 0.5)
         yes: cython.double = self.counts[label, 1, votes] + 2 * SMOOTHING * lean
         no: cython.double = self.counts[label, 0, votes] + 2 * SMOOTHING * (1 - lean)

@@ -16,7 +16,7 @@ from agent.store.history import SqliteHistory
 from ihomer_lite import LEARNERS, LateLabels, from_bytes
 from tests.support.learners import FEATURES, LABELS, episodes, in_range, new, patchy, stream, trained
 from tests.support.monitors import Rig, settings
-from tests.support.streams import f1
+from tests.support.streams import f1, names
 
 pytestmark = [pytest.mark.parametrize("learner", LEARNERS), pytest.mark.filterwarnings("error")]
 
@@ -137,12 +137,23 @@ def test_every_shape_fits_the_default_budget_and_learns(learner, features, label
     assert sum(array.nbytes for array in model._arrays.values()) <= model.nbytes <= 4 * 2**20
 
 
-def test_a_small_budget_is_refused_with_one_that_would_do(learner):
+def smallest(learner, features, labels):
+    """A model with the budget that the refusal of a tiny one suggests."""
     with pytest.raises(ValueError, match="would do") as refusal:
-        new(learner, memory_budget=1000)
-    enough = int(str(refusal.value).split()[-3])
-    model = trained(learner, memory_budget=enough)
-    assert model.nbytes <= enough and skill(model) > 0.7
+        LEARNERS[learner](features, labels, memory_budget=1000)
+    return LEARNERS[learner](features, labels, memory_budget=int(str(refusal.value).split()[-3]))
+
+
+def test_the_smallest_budget_still_learns(learner):
+    model = smallest(learner, FEATURES, LABELS)
+    model.learn(*stream(1500))
+    assert skill(model) > 0.7
+
+
+def test_a_larger_shape_works_with_the_budget_that_it_asks_for(learner):
+    model, rng = smallest(learner, names("x", 500), names("y", 60)), np.random.default_rng(0)
+    assert in_range(model.test_then_train(rng.normal(size=(6, 500)), rng.random((6, 60)) < 0.1)[0])
+    assert model.nbytes <= model.memory_budget
 
 
 def test_memory_is_constant_and_freed_with_the_model(learner):
