@@ -42,28 +42,34 @@ END
     chmod +x "$work/$arch/python"
 }
 
-add_libraries() {
-    local arch=$1
-    {
-        printf '%s\n' Cython hypothesis pytest setuptools
-        [[ $arch == armhf ]] || "$python" "$checkout/scripts/requirements.py"
-    } | "$python" -m pip install --quiet --disable-pip-version-check --upgrade --target "$work/$arch/site" \
-        --python-version 3.11 --only-binary :all: --requirement /dev/stdin \
-        --platform "manylinux2014_${machine[$arch]}" --platform "manylinux_2_28_${machine[$arch]}"
+pip() { "$python" -m pip --quiet --disable-pip-version-check "$@"; }
+
+# Build the source folder $2 and unpack its wheel into $3. The emulated interpreter drives the
+# build, and calls the native cross compiler.
+cross_build() {
+    local arch=$1 compiler="${triplet[$1]}-gcc --sysroot=$work/$1/root"
+    (
+        cd "$2"
+        CC=$compiler LDSHARED="$compiler -shared" "$work/$arch/python" -c \
+            'from setuptools import build_meta; build_meta.build_wheel("dist")' >"$work/$arch/build.log" 2>&1
+    ) || { tail -n 30 "$work/$arch/build.log"; exit 1; }
+    "$python" -m zipfile --extract "$2"/dist/*.whl "$3"
+    ls "$2/dist"
 }
 
-# The emulated interpreter drives the build, and calls the native cross compiler.
-build() {
-    local arch=$1 compiler="${triplet[$1]}-gcc --sysroot=$work/$1/root"
-    rm -rf "$work/$arch"/{source,package}
-    cp -a "$work/source" "$work/$arch/source"
-    (
-        cd "$work/$arch/source"
-        CC=$compiler LDSHARED="$compiler -shared" "../python" -c \
-            'from setuptools import build_meta; build_meta.build_wheel("dist")' >../build.log 2>&1
-    ) || { tail -n 30 "$work/$arch/build.log"; exit 1; }
-    "$python" -m zipfile --extract "$work/$arch"/source/dist/*.whl "$work/$arch/package"
-    ls "$work/$arch"/source/dist
+add_libraries() {
+    local arch=$1 site=$work/$1/site no_wheel='^$'
+    [[ $arch == arm64 ]] || no_wheel='^(numpy|msgpack|msgspec)'
+    { printf '%s\n' Cython hypothesis pytest setuptools setuptools-scm; "$python" "$checkout/scripts/requirements.py"; } |
+        grep -Ev "$no_wheel" |
+        pip install --upgrade --target "$site" --requirement /dev/stdin --python-version 3.11 --only-binary :all: \
+            --platform "manylinux2014_${machine[$arch]}" --platform "manylinux_2_28_${machine[$arch]}"
+    if [[ ! -d $site/msgspec ]]; then
+        mkdir -p "$work/$arch/msgspec"
+        pip download --no-deps --no-binary msgspec --dest "$work/$arch" msgspec
+        tar -xf "$work/$arch"/msgspec-*.tar.gz -C "$work/$arch/msgspec" --strip-components 1
+        cross_build "$arch" "$work/$arch/msgspec" "$site"
+    fi
 }
 
 step "Translate the kernels to C"
@@ -76,7 +82,9 @@ for arch in arm64 armhf; do
     step "Build for $arch"
     [[ -x $work/$arch/python ]] || make_sysroot $arch
     add_libraries $arch
-    build $arch
+    rm -rf "$work/$arch"/{source,package}
+    cp -a "$work/source" "$work/$arch/source"
+    cross_build $arch "$work/$arch/source" "$work/$arch/package"
 done
 
 # From here on the packages come from the wheels, since this folder holds only the tests.
@@ -90,18 +98,18 @@ for action in write read; do
     done
 done
 
-step "Replay on aarch64"
+step "Replay here, on arm64 and on armhf"
 native -m agent simulate pump.csv --duration 120d --fault-every 10d
-for runner in native "$work/arm64/python"; do
+for runner in native "$work"/{arm64,armhf}/python; do
     "$runner" -m agent replay pump.csv --labels bearing,imbalance,cavitation,leak,cooling --json |
         native -c 'import json, sys; r = json.load(sys.stdin); print(r["frames"], "frames, micro F1", r["micro_f1"])
 assert r["micro_f1"] > 0.5'
 done
 
 # Left out: the files that compare with an oracle, or that make a build of their own.
-mapfile -t tests < <(grep -LE '^(import|from) (river|scipy|sklearn)|IHOMER_CHECKED' tests/learner/test_*.py)
+mapfile -t tests < <(grep -LE '(import|from) (river|scipy|sklearn)|IHOMER_CHECKED' tests/learner/test_*.py)
 for arch in arm64 armhf; do
     step "The learners' tests on $arch"
-    "$work/$arch/python" -m pytest -q --noconftest -p no:cacheprovider "${tests[@]}"
+    "$work/$arch/python" -m pytest -q --noconftest -p no:cacheprovider --durations 5 "${tests[@]}"
 done
 step Passed
