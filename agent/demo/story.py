@@ -18,7 +18,7 @@ from agent.simulator.settings import ASSET_TOML
 DEVICE = "demo"
 _PLANT = Scenario(duration="90d", quiet="14d", fault_every="14d", wear_time="6d", order_share=1.0)
 # The seeds are those of runs with a short plot: two faults that overlap and return, and one that returns.
-PUMP1 = replace(_PLANT, seed=91, concept_drift_at="59d")
+PUMP1 = replace(_PLANT, seed=91)
 PUMP2 = replace(_PLANT, seed=268, input_drift_at="65d")
 MUST_SEE = ("a fault raised", "a fault cleared", "a drift alarm", "a checkpoint")
 _FRAMES_PER_SECOND = 300
@@ -26,7 +26,7 @@ _CHECKPOINT_EVERY = 20  # seconds
 
 _INTRODUCTION = """\
 Two simulated pumps wear, fail and are repaired, from January to March.
-pump1 is on a serial line, with labels. On 1 March its faults change.
+pump1 is on a serial line, and its frames carry labels to learn from.
 pump2 is on MQTT, with no labels: its first fault is only "abnormal"; after a
 late work order, the second is named. On 7 March its room gets warmer.
 """
