@@ -1,4 +1,4 @@
-"""How well the alarms work, with default settings: SKAB, steady noise with and without a ramp, a simulated year.
+"""How well the alarms work, with default settings: SKAB, steady noise, a ramp and a simulated year.
 
 python -m benchmarks.alarms [--skab FOLDER] [--seed N]
 """
@@ -35,13 +35,15 @@ def skab(folder: Path) -> None:
     truth = np.concatenate([table[400:, 8] for table in tables]) > 0
     f1 = 2 * (alarm & truth).sum() / (alarm.sum() + truth.sum())
     print(
-        f"SKAB, {len(files)} files: F1 {f1:.3f}, false {alarm[~truth].mean():.1%}, missed {1 - alarm[truth].mean():.1%}"
+        f"SKAB, {len(files)} files: F1 {f1:.3f}, "
+        f"false {alarm[~truth].mean():.1%}, missed {1 - alarm[truth].mean():.1%}"
     )
 
 
 def noise(seed: int, interval: float) -> None:
     print(
-        f"\nnoise, a frame every {interval:g} s, 20 seeds: correlation | alarms in all, most in a run | on before 6 sigma"
+        f"\nnoise, a frame every {interval:g} s, 20 seeds: "
+        "correlation | alarms in all, most in a run | on before 6 sigma"
     )
     for correlation in (0, 0.5, 0.9, 0.97):
         alarms, on = [], []
@@ -101,11 +103,13 @@ def year(seed: int, season: float) -> None:
                 rises = [rise for alarm, rise in early if alarm == episode.fault and rise > episode.onset]
                 warnings += [episode.failure - min(rises)] if rises else []
     print(
-        f"\nsimulated year, 30 machines, seasons of {season:g} K: {count['failures']} failures, {count['orders']} orders, "
+        f"\nsimulated year, 30 machines, seasons of {season:g} K: "
+        f"{count['failures']} failures, {count['orders']} orders, "
         f"{count['warned']} with some alarm before failure\n"
         f"repeat faults named before failure: {len(warnings)} of {count['repeats']} "
         f"({len(warnings) / count['repeats']:.1%}), median warning {np.median(warnings) / DAY:.1f} days\n"
-        f"{count['raised']} alarms; with no fault present: {count['false']} ({count['false'] / 30 / 365:.4f} an asset-day); "
+        f"{count['raised']} alarms; with no fault present: {count['false']} "
+        f"({count['false'] / 30 / 365:.4f} an asset-day); "
         f"with only another fault present: {count['misnamed']} ({count['misnamed'] / 30 / 365:.4f})"
     )
 

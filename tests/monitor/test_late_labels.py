@@ -160,7 +160,9 @@ def test_a_model_moves_to_a_sister_with_other_levels():
 
 def test_a_mismatched_model_is_refused_by_name():
     other = Monitor(settings(channels=["temp", "rpm"], labels=["bearing", "leak"])).model
-    with pytest.raises(InputError, match="only in the model: rpm; channels only on the asset: amps, flow, vib"):
+    with pytest.raises(
+        InputError, match="only in the model: rpm; channels only on the asset: amps, flow, vib"
+    ):
         plant().monitor.adopt(other)
 
 

@@ -55,7 +55,9 @@ def test_labelled_frames_score_as_the_library_does():
 
 @pytest.mark.parametrize("part", Monitor.PARTS)
 def test_damaged_state_is_refused_or_safe(part):
-    rig = Rig(Monitor(settings(labels=["bearing"], learner={"memory_budget": 2**18}), SqliteHistory(None, 2**20)))
+    rig = Rig(
+        Monitor(settings(labels=["bearing"], learner={"memory_budget": 2**18}), SqliteHistory(None, 2**20))
+    )
     rig.run(450), rig.run(10, vib=20)
     good, refused = rig.monitor.save(part), 0
     for _ in range(200):
@@ -98,7 +100,11 @@ def test_uptime_is_anchored_to_arrival_through_a_backlog_and_a_reboot():
 
 def test_time_that_steps_back_or_leaps_is_counted_and_is_not_running_time():
     _, monitor = times([START, START + 1, START - 86400, START - 86399, START + 9e6], np.nan)
-    assert (monitor.frames, monitor.counters["clock_steps_back"], monitor.counters["clock_leaps"]) == (5, 1, 1)
+    assert (monitor.frames, monitor.counters["clock_steps_back"], monitor.counters["clock_leaps"]) == (
+        5,
+        1,
+        1,
+    )
 
 
 def test_windows_and_categories_become_features():

@@ -197,7 +197,10 @@ def test_orders_without_arrival_times_wait_for_the_delay_and_refusals_are_report
         "--baseline-rows",
         100,
     )
-    soon, late = replay(*options, "--label-delay", "1h"), replay(*options, "--label-delay", "9h", "--save-model", "m")
+    soon, late = (
+        replay(*options, "--label-delay", "1h"),
+        replay(*options, "--label-delay", "9h", "--save-model", "m"),
+    )
     assert soon["labels"] == ["abnormal_label"]
     assert (soon["work_orders"]["accepted"], late["work_orders"]["after_end"]) == (1, 1)
     assert from_bytes(Path("m").read_bytes()).predict_one({"temp": hot_and_noise()[170][1]})["abnormal_label"]
