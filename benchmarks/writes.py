@@ -6,8 +6,8 @@ import tempfile
 from tests.support.writes import writes_by_hour
 
 
-def measure(days=5):
-    """Every frame carries labels, so the model is always changing. The history reaches its cap on day 3."""
+def measure(days=16):
+    """Every frame carries labels, so the model is always changing. The figure levels off in two weeks."""
     with tempfile.TemporaryDirectory() as folder:
         hours = writes_by_hour(folder, 24 * days)
     return [round(sum(hours[24 * day : 24 * day + 24]) / 1e6, 1) for day in range(days)]
