@@ -53,7 +53,7 @@ MOST_ROWS = 4096
 FEWEST_ROWS = 128
 MOST_LEAVES = 32
 NEIGHBOUR_COUNT = 10
-FOREST_TREES = 16
+FOREST_TREES = 12
 FOREST_LEAVES = 512
 UNITS = 32
 #: Every other rehearsal takes the hardest of this many rows. The views' trees join in a row's first.

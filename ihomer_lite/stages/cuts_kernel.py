@@ -17,7 +17,7 @@ from ihomer_lite.state import Arrays, Axis, Table, padded, scratch
 MOST_BINS = 16
 BINS = cython.declare(cython.int, MOST_BINS)
 #: The sample has at most about this many healthy rows, and as many faulty ones.
-SAMPLE = cython.declare(cython.int, 48)
+SAMPLE = cython.declare(cython.int, 32)
 #: Candidates at a node, as a multiple of the root of the number of codes, and the fewest.
 TRIES = 1.0
 FEWEST_TRIES = 6

@@ -12,19 +12,19 @@ from ihomer_lite.state import Arrays, Field, Table
 #: Rehearsals that every row asks for, that a complete surprise adds, and that each row adds to the allowance.
 STEADY_REHEARSALS = cython.declare(cython.double, 0.4)
 SURPRISE_REHEARSALS = cython.declare(cython.double, 120)
-REHEARSAL_ALLOWANCE = cython.declare(cython.double, 2.5)
+REHEARSAL_ALLOWANCE = cython.declare(cython.double, 2)
 #: The most that one row performs.
 MOST_REHEARSALS = cython.declare(cython.double, 32)
 #: The same three for work on the rebuilt trees, in the units that ``Forest.regrow`` returns.
 STEADY_WORK = cython.declare(cython.double, 40)
 SURPRISE_WORK = cython.declare(cython.double, 40000)
-WORK_ALLOWANCE = cython.declare(cython.double, 1000)
+WORK_ALLOWANCE = cython.declare(cython.double, 900)
 #: The rebuilt trees get their whole allowance at this weight in the mix, and never under a fifth.
 FULL_RELIANCE = cython.declare(cython.double, 0.5)
 #: While few rows have been learnt each matters more, and the allowances are this much larger.
 YOUNG_ROWS = cython.declare(cython.double, 1000)
 YOUNG_REHEARSALS = cython.declare(cython.double, 32)
-YOUNG_WORK = cython.declare(cython.double, 4000)
+YOUNG_WORK = cython.declare(cython.double, 3500)
 #: Rows over which an allowance, or a request, can be saved up.
 SAVING_ROWS = cython.declare(cython.double, 400)
 #: A row out of order comes from a rare late label, and few may follow it. It always gets this much.

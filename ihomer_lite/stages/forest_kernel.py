@@ -16,7 +16,7 @@ from ihomer_lite.state import Arrays, Axis, Field, Table, counter, scratch
 
 #: A tree is grown on at most this many rows, which bounds the time that one regrowth takes.
 MOST_ROWS = 4096
-SMALLEST_SPLIT = cython.declare(cython.int, 6)
+SMALLEST_SPLIT = cython.declare(cython.int, 8)
 SMOOTHING = cython.declare(cython.float, 0.006)
 
 

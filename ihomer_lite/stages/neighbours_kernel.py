@@ -132,20 +132,35 @@ class Neighbours:
     @cython.cfunc
     def select(self, start: cython.Py_ssize_t, stop: cython.Py_ssize_t) -> cython.void:
         """Insert the measured rows that are near enough among those found."""
-        measured, last = cython.address(self.measured[0]), self.places.shape[0] - 1
-        bar: cython.int = self.distances[last] if self.found > last else INT_MAX
-        for row in range(start, stop):
-            distance = measured[row]
-            if distance >= bar:
-                continue
-            rank = min(self.found, last)
-            self.found = rank + 1
-            while rank and self.distances[rank - 1] > distance:
-                self.distances[rank], self.places[rank] = self.distances[rank - 1], self.places[rank - 1]
-                rank -= 1
-            self.distances[rank], self.places[rank] = distance, row
-            if self.found > last:
-                bar = self.distances[last]
+        measured = cython.address(self.measured[0])
+        bar: cython.int = self.bar()
+        row: cython.Py_ssize_t = start
+        while row < stop:
+            # Nearly all rows are too far, so they are dismissed four at a time.
+            if min(measured[row], measured[row + 1], measured[row + 2], measured[row + 3]) < bar:
+                for place in range(row, min(row + 4, stop)):
+                    if measured[place] < bar:
+                        self.insert(place)
+                        bar = self.bar()
+            row += 4
+
+    @cython.cfunc
+    @cython.inline
+    def bar(self) -> cython.int:
+        """The distance that a row must beat."""
+        return self.distances[self.found - 1] if self.found == self.places.shape[0] else INT_MAX
+
+    @cython.cfunc
+    @cython.inline
+    def insert(self, place: cython.Py_ssize_t) -> cython.void:
+        distances, places = cython.address(self.distances[0]), cython.address(self.places[0])
+        distance = self.measured[place]
+        rank = min(self.found, self.places.shape[0] - 1)
+        self.found = rank + 1
+        while rank and distances[rank - 1] > distance:
+            distances[rank], places[rank] = distances[rank - 1], places[rank - 1]
+            rank -= 1
+        distances[rank], places[rank] = distance, place
 
 
 @cython.cfunc

@@ -118,8 +118,9 @@ class Network:
                 totals[lane] = self.inner_bias[copy, first + lane]
             for feature in range(self.z.shape[0]):
                 weights, value = cython.address(self.inner[copy, feature, first]), self.z[feature]
-                for lane in range(16):
-                    totals[lane] += value * weights[lane]
+                if value:  # as in Steps.aim
+                    for lane in range(16):
+                        totals[lane] += value * weights[lane]
             for lane in range(16):
                 self.hidden[0, first + lane] = max(totals[lane], leak * totals[lane])
 
@@ -145,12 +146,8 @@ def _dot(first: cython.p_float, second: cython.p_float, length: cython.Py_ssize_
 def _add(
     target: cython.p_float, source: cython.p_float, factor: cython.float, length: cython.Py_ssize_t
 ) -> cython.void:
-    lanes = cython.declare(cython.float[16])
-    for first in range(0, length, 16):
-        for lane in range(16):
-            lanes[lane] = target[first + lane] + factor * source[first + lane]
-        for lane in range(16):
-            target[first + lane] = lanes[lane]
+    for index in range(length // 16 * 16):
+        target[index] += factor * source[index]
 
 
 @cython.cfunc

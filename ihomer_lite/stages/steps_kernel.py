@@ -39,7 +39,8 @@ class Steps:
                 totals[lane] = 0
             for feature in range(self.z.shape[0]):
                 line, value = cython.address(self.inverse[feature, first]), self.z[feature]
-                for lane in range(16):
-                    totals[lane] += value * line[lane]
+                if value:  # the test also makes the compiler vectorise across lanes, not features
+                    for lane in range(16):
+                        totals[lane] += value * line[lane]
             for lane in range(16):
                 self.step[first + lane] = totals[lane]
