@@ -28,7 +28,7 @@ def seconds(duration: Duration) -> float:
 
 
 def instant(value: float | str) -> float:
-    """Unix seconds from Unix seconds, milli-, micro- or nanoseconds, or ISO 8601 (UTC unless it has a zone)."""
+    """Unix seconds, from Unix time in s, ms, us or ns, or from ISO 8601 (UTC unless it has a zone)."""
     try:
         number = float(value)
     except OverflowError:

@@ -50,16 +50,14 @@ class Learner(ABC):
         max_depth: int = 8,
         seed: int = 0,
         recall_bias: float = 0.0,
-        feature_space: str = "raw",
     ) -> None:
         self.features = _names("features", features, MOST_FEATURES)
         self.labels = _names("labels", labels, MOST_LABELS)
         self.memory_budget = _whole("memory_budget", memory_budget, 0, LARGEST_BUDGET)
         self.max_depth = _whole("max_depth", max_depth, 1, DEEPEST)
         self.seed = _whole("seed", seed, -(2**63), 2**64 - 1)
-        if feature_space not in ("raw", "baseline"):
-            raise ValueError(f"feature_space must be 'raw' or 'baseline', not {feature_space!r:.40}")
-        self.feature_space = feature_space
+        #: Feature -> the typical value and spread of the baseline that inputs are aligned to. Only recorded.
+        self.reference: dict[str, tuple[float, float]] = {}
 
         width, count = Axis(len(self.features), "features"), Axis(len(self.labels), "labels")
         shared = (
@@ -129,6 +127,10 @@ class Learner(ABC):
         return int(self._arrays["stream.learnt"][0])
 
     @property
+    def feature_space(self) -> str:
+        return "baseline" if self.reference else "raw"
+
+    @property
     def recall_bias(self) -> float:
         """From -1 (few false alarms) to 1 (few missed faults). It moves the thresholds and nothing else."""
         return float(self._decider.recall_bias)
@@ -177,6 +179,13 @@ class Learner(ABC):
         self._drifts.clear()
         return drifts
 
+    def exemplars(self) -> tuple[Array, Array]:
+        """The stored rows as ``(X, Y)``, oldest first."""
+        born = self._arrays["memory.born"]
+        rows = np.argsort(born, kind="stable")[np.count_nonzero(born == 0) :]
+        truths = self._arrays["memory.truth"][rows]
+        return self._arrays["memory.raw"][rows].astype(np.float64), np.where(truths < 0, np.nan, truths)
+
     def describe(self) -> dict[str, Any]:
         """A summary in plain values, ready for JSON."""
         top_features = {}
@@ -214,6 +223,7 @@ class Learner(ABC):
         new = type(self)(
             **self._settings() | {key: value for key, value in changes.items() if value is not None}
         )
+        new.reference = {name: self.reference[name] for name in new.features if name in self.reference}
         if (
             new._settings() | {"memory_budget": self.memory_budget} == self._settings()
             and new._table == self._table
@@ -230,15 +240,17 @@ class Learner(ABC):
 
     def to_bytes(self, compact: bool = False) -> bytes:
         """A checkpoint. A full one resumes exactly; a compact one is small and resumes closely."""
-        settings = {"learner": self.name, "compact": bool(compact), **self._settings()}
-        return checkpoint.write(settings, self._table, self._arrays)
+        settings = {"learner": self.name, "compact": bool(compact), "reference": self.reference}
+        return checkpoint.write(settings | self._settings(), self._table, self._arrays)
 
     @classmethod
     def _restored(cls, settings: dict[str, Any], stored: dict[str, Any]) -> Self:
         compact = bool(settings.pop("compact", False))
         del settings["learner"]
+        reference = settings.pop("reference", None)
         try:
             model = cls(**settings)
+            model.reference = _reference(reference, model.features)
         except (TypeError, ValueError) as error:
             raise ValueError(f"the checkpoint's settings are not valid: {error}") from error
         checkpoint.restore(stored, compact, model._table, model._arrays)
@@ -251,7 +263,7 @@ class Learner(ABC):
         return self._restored, checkpoint.read(self.to_bytes())
 
     def _settings(self) -> dict[str, Any]:
-        common = ("features", "labels", "memory_budget", "max_depth", "seed", "recall_bias", "feature_space")
+        common = ("features", "labels", "memory_budget", "max_depth", "seed", "recall_bias")
         return {key: getattr(self, key) for key in common} | self._options()
 
     def _readings(self, X: ArrayLike) -> Array:
@@ -307,6 +319,15 @@ def _names(kind: str, given: Iterable[str], most: int) -> tuple[str, ...]:
     if count > 1:
         raise ValueError(f"{name!r:.80} is in {kind} {count} times")
     return tuple(map(str, names))
+
+
+def _reference(given: Any, features: tuple[str, ...]) -> dict[str, tuple[float, float]]:
+    if not isinstance(given, dict) or not given.keys() <= set(features):
+        raise ValueError("reference must be a map from the model's features")
+    reference = {name: (float(centre), float(spread)) for name, (centre, spread) in given.items()}
+    if not all(abs(centre) < 1e30 and 0 < spread < 1e30 for centre, spread in reference.values()):
+        raise ValueError("reference must hold finite values and positive spreads")
+    return reference
 
 
 def _whole(name: str, value: int, low: int, high: int) -> int:

@@ -61,7 +61,7 @@ def restore(stored: dict[str, Any], compact: bool, table: Table, arrays: Arrays)
     for name, field in fields.items():
         try:
             arrays[name][...] = _decode(stored.pop(name), field, compact)
-        except (ValueError, TypeError, zlib.error) as error:
+        except (ValueError, TypeError, IndexError, zlib.error) as error:
             raise ValueError(f"the checkpoint is damaged: {name} cannot be read") from error
         if not field.admits(arrays[name]):
             raise ValueError(f"the checkpoint is damaged: {name} holds a value out of range")

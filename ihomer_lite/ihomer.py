@@ -88,13 +88,12 @@ class IHomerPlus(Learner):
         max_depth: int = 8,
         seed: int = 0,
         recall_bias: float = 0.0,
-        feature_space: str = "raw",
         without: Iterable[str] = (),
     ) -> None:
         self.without = tuple(without)
         if unknown := [part for part in self.without if part not in PARTS]:
             raise ValueError(f"cannot leave out {unknown[0]!r:.40}: the parts are {', '.join(PARTS)}")
-        super().__init__(features, labels, memory_budget, max_depth, seed, recall_bias, feature_space)
+        super().__init__(features, labels, memory_budget, max_depth, seed, recall_bias)
 
     def describe(self) -> dict[str, Any]:
         described = self._views.describe(self.labels)

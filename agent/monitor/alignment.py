@@ -18,13 +18,12 @@ class Alignment:
     def __init__(self, features: Features, baseline: Baseline, regime_channel: str | None) -> None:
         self._features, self._baseline, self._regime_channel = features, baseline, regime_channel
         self._maps: dict[int, tuple[Floats, Floats] | None] = {}
-        self._reference: dict[str, tuple[float, float]] = {}
         self._mapped_for: tuple[int, Learner] | None = None
 
     def ready(self, model: Learner, scene: int) -> bool:
         """False for a scene's first frames, when its normal level could still be mistaken for a fault."""
         self._refresh(model)
-        return scene in self._baseline.references or not self._reference
+        return scene in self._baseline.references or not model.reference
 
     def apply(self, model: Learner, scene: int, rows: Floats) -> Floats:
         self._refresh(model)
@@ -47,8 +46,8 @@ class Alignment:
         for reference in self._baseline.references.values():
             if reference.frozen:
                 anchor = reference.channels | anchor
-        anchor |= self._reference
-        self._reference = {name: anchor[name] for name in model.features if name in anchor}
+        anchor |= model.reference
+        model.reference = {name: anchor[name] for name in model.features if name in anchor}
 
     def _map(self, model: Learner, scene: int) -> tuple[Floats, Floats] | None:
         own = self._baseline.references.get(scene, Reference())
@@ -58,10 +57,10 @@ class Alignment:
             if (
                 channel == self._regime_channel
                 or channel not in own.channels
-                or channel not in self._reference
+                or channel not in model.reference
             ):
                 continue
-            (centre, spread), (model_centre, model_spread) = own.channels[channel], self._reference[channel]
+            (centre, spread), (model_centre, model_spread) = own.channels[channel], model.reference[channel]
             if not own.frozen and abs(centre - model_centre) < 3 * model_spread:
                 continue  # An early estimate is too rough for a small correction.
             if own.frozen and not 0.5 < model_spread / spread < 2:  # Likewise two spreads, unless far apart.

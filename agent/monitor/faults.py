@@ -68,6 +68,8 @@ class FaultModel:
         revision = self.revision
         self._start(self._fitted(model), None)
         self._earlier_revisions = revision + 1
+        if self._teacher:
+            self._teacher.inherit(self.model)
 
     def catch_up(self) -> None:
         """Plan lessons for whatever is new in the journal."""

@@ -96,9 +96,6 @@ def test_operators_at_the_same_moment_are_all_served(site):
             40,
             3.0,
             id="a sister whose healthy level is the other's faulty one",
-            marks=pytest.mark.xfail(
-                strict=True, reason="a model file lacks the baseline that it was taught against"
-            ),
         ),
     ],
 )

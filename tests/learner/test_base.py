@@ -114,7 +114,8 @@ def test_recall_bias_moves_only_the_thresholds():
 
 
 def test_a_checkpoint_resumes_exactly():
-    model = trained(recall_bias=0.3, feature_space="baseline", seed=5)
+    model = trained(recall_bias=0.3, seed=5)
+    model.reference = {model.features[0]: (70.0, 2.0)}
     twins = from_bytes(model.to_bytes()), copy.deepcopy(model)
     X, Y = stream(1500, seed=2)
     expected, _ = model.test_then_train(X, Y)

@@ -277,3 +277,13 @@ def test_one_work_order_each_names_two_faults_under_the_monitor(learner, frames)
     for fault, shifts in faults.items():
         rig.run(40, **shifts), rig.run(100)
         assert set(rig.raised()) - {"abnormal"} == {fault}
+
+
+def test_the_stored_rows_and_the_reference_can_be_read_back(learner):
+    model, (X, Y) = new(learner), stream(50)
+    model.learn(X, Y)
+    model.reference = {FEATURES[0]: (70.0, 2.0)}
+    np.testing.assert_allclose(model.exemplars()[0], X, rtol=1e-6)
+    assert np.array_equal(model.exemplars()[1], Y)
+    assert from_bytes(model.to_bytes(compact=True)).reference == model.reference
+    assert (model.feature_space, model.reshaped(features=FEATURES[1:]).feature_space) == ("baseline", "raw")
