@@ -45,7 +45,7 @@ _NAMES: dict[str, Any] = {"multiple": True, "metavar": "NAMES"}
 @click.option("--report", type=_OUTPUT, help="Write an HTML page with plots.")
 @click.option("--save-model", type=_OUTPUT, help="Write the model as it is at the end.")
 @click.option("--time", **_NAMES, help="The time column, or the date and time columns.")
-@click.option("--categories", **_NAMES, help="Columns that hold categories, though they look like numbers.")
+@click.option("--categories", **_NAMES, help="Columns of categories or fault codes that look like numbers.")
 @click.option(
     "--missing", multiple=True, metavar="WORDS", help="Cells that mean no reading, such as Bad,-9999."
 )

@@ -1,6 +1,5 @@
 """A table of work orders, as late labels with the times at which they arrived."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import cast
@@ -9,7 +8,7 @@ import msgspec
 
 from agent.errors import InputError
 from agent.monitor.labels import Label
-from agent.replay.logs import cells, dates
+from agent.replay.logs import cells, dates, faults
 from agent.replay.logs.names import fold, tidy
 from agent.replay.logs.options import Notes
 from agent.replay.logs.survey import open_table
@@ -32,7 +31,6 @@ _COLUMNS = {
 }
 _REQUIRED = ("id", "start", "end", "fault")
 _TIMES = ("start", "end", "arrived")
-_NO_FAULT = ("none", "healthy", "normal", "ok", "no fault")
 
 Row = dict[str, str]
 
@@ -117,8 +115,8 @@ def _order(row: Row, date_order: str) -> Order:
         present = cells.flag(row.get("present", "")) != 0
     except ValueError:
         raise InputError(f"in column 'present', {row['present']!r:.40} is not yes or no") from None
-    faults = [fault for part in re.split("[+;,|]", row["fault"]) if (fault := part.strip(" ."))]
-    labels = {HEALTHY: False} if fold(row["fault"]) in _NO_FAULT else dict.fromkeys(faults, present)
+    named = dict.fromkeys(faults.named_in(row["fault"]), present)
+    labels = {HEALTHY: False} if faults.is_healthy(row["fault"]) else named
     label = msgspec.convert({"id": row["id"], "start": start, "end": end, "labels": labels}, Label)
     return Order(label, arrived and max(arrived, end))
 

@@ -330,3 +330,10 @@ def test_progress_goes_to_a_terminal_and_leaves_the_json_alone(write, pytestconf
     assert b"Replaying" in os.read(ours, 4096)
     os.close(ours)
     os.close(theirs)
+
+
+def test_scores_with_no_false_label_are_called_empty(tmp_path):
+    log = tmp_path / "log.csv"
+    for healthy, warned in (("", True), ("0", False)):
+        log.write_text("temp,leak\n" + f"70,{healthy}\n80,1\n" * 10)
+        assert ("no label is ever false" in ihomer("replay", log, "--labels", "leak").stderr) == warned

@@ -51,6 +51,13 @@ SAVED_AS = {
     "category in another case": CLEAN.replace("-0.5,low", "-0.5,LOW"),
     "true and false": flags("FALSE", "True"),
     "yes and no": flags("no", "Yes"),
+    "a german spreadsheet": flags("FALSCH", "WAHR"),
+    "fault names": flags("No Failure", "bearing").replace("mode,bearing", "mode,Bearing"),
+    "units in the cells": re.sub(r"\.\d+", r"\g<0> °C", CLEAN),
+    "per cent signs and decimal commas": re.sub(r"\.(\d+)", r",\1%", SEMICOLONS),
+    "aligned with spaces": "# " + CLEAN.replace(" ", "T").replace(",", "   "),
+    "nuls from a power cut": CLEAN + "\0" * 300,
+    "ctrl-z": CLEAN + "\x1a",
     "1.0": flags("0.0", "1.0"),
 }
 
@@ -108,6 +115,33 @@ def test_columns_that_are_no_readings_are_left_out_and_named(read):
 def test_a_category_or_a_column_may_first_show_late(read):
     log = read("temp,mode,late\n" + "20.50001,low,\n" * MANY + "21,boost,3.5\n")
     assert (log.channels["mode"][-2:], log.channels["late"][-2:]) == (["low", "boost"], [None, 3.5])
+
+
+def test_a_row_for_each_tag_is_refused_unless_the_tag_is_declared(read):
+    rows = (f"{1767225600 + row // 2},{('temp', 'vib')[row % 2]},{row % 7}\n" for row in range(40))
+    content = "ts,tag,value\n" + "".join(rows)
+    with pytest.raises(InputError, match=r"a row for each 'tag'.*--categories 'tag'"):
+        read(content)
+    assert list(read(content, categories="tag").channels) == ["tag", "value"]
+
+
+def test_coarse_times_do_not_make_a_category_a_tag(read):
+    rows = (f"{1767225600 + row // 10},{('low', 'high')[row // 3 % 2]},{row % 7}\n" for row in range(40))
+    assert list(read("ts,mode,temp\n" + "".join(rows)).channels) == ["mode", "temp"]
+
+
+def test_another_unit_in_a_column_is_a_bad_row(read):
+    with pytest.raises(InputError, match="line 22: in column 'p', '90 kPa' is not a number"):
+        read("p,q\n" + "".join(f"1.{row} bar,1\n" for row in range(20)) + "90 kPa,1\n")
+
+
+@pytest.mark.parametrize("stamp", ["", "10:00:00.500 -> "])
+def test_a_saved_serial_monitor_session(read, stamp):
+    lines = ["load:0x3fff0030,len:1184", "temp:71.2,vib:0.4", "temp:71.3,vib:nan", "temp:71.4 vib:0.5"]
+    log = read("".join(f"{stamp}{line}\r\n" for line in lines))
+    assert log.channels == {"temp": [71.2, 71.3, 71.4], "vib": [0.4, None, 0.5]}
+    assert log.ts == [36000.5 if stamp else None] * 3
+    assert "skipped log1.csv, line 1: not name:number pairs" in log.notes
 
 
 def test_numbers_can_be_declared_categories(read):
@@ -187,6 +221,7 @@ REFUSED = {
     "damaged gzip": gzip.compress(CLEAN.encode())[:-12],
     "longer than": "a,b\n" + "1" * (MAX_LINE + 1),
     "more than 4,096 columns": ",".join(f"c{n}" for n in range(5000)) + "\n" + "1," * 5000,
+    "a topic stands before": 'plant/pump1 {"temp": 1, "vib": 2}\n' * 3,
     "utf-16-le": CLEAN.encode("utf-16-le"),
 }
 

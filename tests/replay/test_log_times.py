@@ -26,6 +26,8 @@ def log(cells, name="when"):
         "%a, %d %B %Y %H:%M:%S GMT",
         "%b %d, %Y %H:%M",
         "%Y%m%dT%H%M%S",
+        "%a %b %e %H:%M:%S %Y",
+        "%H:%M:%S %d/%m/%Y",
     ],
 )
 def test_written_dates(read, form):

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
@@ -16,12 +17,13 @@ _MISSING = frozenset(
     ["", "-", "--", "?", "na", "n/a", "nan", "null"]
     + [f"#{error}" for error in ("n/a", "value!", "div/0!", "num!", "ref!", "name?", "null!")]
 )
-_FLAGS = {
-    **dict.fromkeys(["true", "yes", "t", "y", "on"], 1.0),
-    **dict.fromkeys(["false", "no", "f", "n", "off"], 0.0),
+_FLAGS = {  # a spreadsheet writes TRUE and FALSE in its own language
+    **dict.fromkeys(["true", "yes", "t", "y", "on", "wahr", "vrai", "verdadero", "vero", "ja"], 1.0),
+    **dict.fromkeys(["false", "no", "f", "n", "off", "falsch", "faux", "falso", "nein"], 0.0),
     "": math.nan,
 }
 _JSON_NUMBERS = msgspec.json.Decoder(list[float | None])
+_WITH_UNIT = re.compile(r"[-+\u2212]?\d[\d.,]{0,30}\s?(?![eE][-+]?\d)((?:[%°]|[^\W\d_])[^\s:-]{0,11})")
 _OTHER_MARK = {".": ",", ",": "."}
 _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other} '\u2019]\d{{3}})+(\{mark}\d*)?")
@@ -33,9 +35,9 @@ def is_missing(cell: str) -> bool:
     return fold(cell) in _MISSING
 
 
-def number(cell: str, decimal: str | None) -> float:
+def number(cell: str, decimal: str | None, unit: str = "") -> float:
     """With no `decimal` mark settled, a point is one, and a comma is refused."""
-    text = unicodedata.normalize("NFKC", cell).strip().replace("\u2212", "-")
+    text = unicodedata.normalize("NFKC", without_unit(cell, unit)).strip().replace("\u2212", "-")
     mark = decimal or "."
     if decimal and _GROUPED[mark].fullmatch(text):
         text = re.sub(rf"[^-+\d{mark}]", "", text)
@@ -78,6 +80,20 @@ def evident_decimal(readings: Iterable[str]) -> str | None:
     """The mark that most cells need, given each cell's `decimal_marks`."""
     needed = [marks for marks in readings if len(marks) == 1]
     return max(".,", key=needed.count) if needed else None
+
+
+def shared_unit(values: Sequence[str]) -> str:
+    """The unit that follows the number in nearly all of a column's values, as in ``71.2 °C``, if any."""
+    units = Counter(found[1] for cell in values if (found := _WITH_UNIT.fullmatch(cell.strip())))
+    return next((unit for unit, count in units.most_common(1) if count >= 0.9 * len(values)), "")
+
+
+def without_unit(cell: str, unit: str) -> str:
+    return cell.strip().removesuffix(unit) if unit else cell
+
+
+def is_flag_or_number(cell: str) -> bool:
+    return fold(cell) in _FLAGS or bool(decimal_marks(cell))
 
 
 @lru_cache(maxsize=256)

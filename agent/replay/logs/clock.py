@@ -27,7 +27,7 @@ Parser = Callable[[str], float]
 
 def is_time(column: Column) -> bool:
     """Whether a column tells when rather than what, and so must not be learnt from."""
-    if column.kind != "number":
+    if column.kind != "number" or column.unit:
         return column.kind in ("date", "time of day") or column.name == "ts"
     name, numbers = fold(column.name), column.numbers
     steps = [later - earlier for earlier, later in pairwise(numbers)]

@@ -8,6 +8,8 @@ from agent.replay.logs.header import find_header
 from agent.replay.logs.table import Block, Table
 from agent.replay.logs.text import Lines, LogFile
 
+_BLANK = " \t\xa0\0\x1a"  # a power cut leaves NULs at the end of a file, and DOS tools a Ctrl-Z
+
 
 class CsvTable(Table):
     def __init__(self, file: LogFile) -> None:
@@ -60,7 +62,7 @@ class CsvTable(Table):
                 row = next(reader)
             except csv.Error as error:
                 raise self.file.error(line, f"a quote is unmatched, or a cell too long ({error})") from error
-            if not (row and row[0].strip()) and not "".join(row).strip():
+            if not (row and row[0].strip(_BLANK)) and not "".join(row).strip(_BLANK).strip():
                 continue
             if len(row) > width and not "".join(row[width:]).strip():
                 del row[width:]

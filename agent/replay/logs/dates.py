@@ -24,6 +24,8 @@ _CLOCK = re.compile(
 )
 COMPACT = re.compile(r"((?:19|20)\d\d(?:0\d|1[0-2])[0-3]\d)(?:[T_ -]?(\d{4}|\d{6})(Z?))?")
 _HOUR = re.compile(r"\d\d?:")
+_CTIME = re.compile(r"([A-Za-z]{3} [A-Za-z]{3} +\d\d?) ([\d:]{8})(?: UTC| GMT)? (\d{4})")
+_CLOCK_FIRST = re.compile(r"(\d\d?:[\d:.]+(?: ?[AP]M)?),? (\d{1,4}[-/.]\d\d?[-/.]\d{1,4})")
 _LONGEST = 64
 _OVERNIGHT = 6 * 3600
 
@@ -59,6 +61,10 @@ def split(cell: str) -> tuple[str, str]:
     text = cell.strip()
     if len(text) > _LONGEST:
         raise ValueError(cell)
+    if ctime := _CTIME.fullmatch(text):
+        return f"{ctime[1]} {ctime[3]}", ctime[2]
+    if clock_first := _CLOCK_FIRST.fullmatch(text):
+        return clock_first[2], clock_first[1]
     hour = _HOUR.search(text)
     return (text[: hour.start()].rstrip(" T,_-"), text[hour.start() :]) if hour else (text, "")
 

@@ -43,6 +43,10 @@ def find_header(file: LogFile) -> Header:
     splits = {delimiter: _rows(head, delimiter) for delimiter in _DELIMITERS}
     delimiter = max(splits, key=lambda delimiter: _fit(splits[delimiter]))
     rows = splits[delimiter]
+    if all(len(row.cells) == 1 for row in rows[len(rows) // 2 :]):
+        spaced = _rows([line.removeprefix("# ").rstrip() for line in head], " ")
+        if spaced and len(spaced[-1].values) > 1:
+            delimiter, rows = " ", spaced
     if not rows:
         raise InputError(f"{file.name} is empty")
     numeric = _value_columns(rows)

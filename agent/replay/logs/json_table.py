@@ -43,7 +43,7 @@ class JsonTable(Table):
         keys: dict[str, None] = {}
         labels: list[Label] = []
         for records in self.records():
-            if records.refused and not keys and not records.frames and not self.is_recording:
+            if records.refused and not keys and not records.frames and not self.skips_bad_rows:
                 raise file.error(*records.refused[0])
             keys |= dict.fromkeys(self._flattened(records.frames))
             labels += records.labels_after
@@ -91,7 +91,7 @@ class JsonTable(Table):
             if (version := record[FORMAT_KEY]) != VERSION:
                 cause = f"the recording has format {version!r:.20}, and this version reads format {VERSION}"
                 raise self.file.error(line, cause)
-            self.is_recording = True
+            self.is_recording = self.skips_bad_rows = True
         elif "_label" in record:
             try:
                 batch.labels_after.append(msgspec.convert(record["_label"], Label))

@@ -1,24 +1,25 @@
 """Which columns of a stream of logs are its channels and its labels."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from msgspec.structs import replace
 
 from agent.config.checking import nearest
 from agent.errors import InputError
 from agent.monitor.settings import BUILT_IN_ALARMS, FRAME_KEYS, MonitorSettings, SensorSettings
+from agent.replay.logs.faults import MAX_LABELS, FaultColumn, fault_column
 from agent.replay.logs.json_table import ARRIVAL, LIST_CELL, JsonTable
 from agent.replay.logs.log import Log
 from agent.replay.logs.names import LABEL_PREFIX, fold, match, select, union, unused
 from agent.replay.logs.options import Notes, ReadOptions
-from agent.replay.logs.survey import Column
+from agent.replay.logs.survey import Column, missing_words
 from agent.replay.logs.table import Table
 
 MAX_CATEGORIES = 64
-MAX_LABELS = 256
 _LONGEST_CATEGORY = 200
 _ROW_NUMBER = re.compile(r"#|n|nr|no\.?|id|u[di]{2}|index|idx|row|seq|sample|frame|record|unnamed: 0")
 
@@ -27,6 +28,7 @@ _ROW_NUMBER = re.compile(r"#|n|nr|no\.?|id|u[di]{2}|index|idx|row|seq|sample|fra
 class Layout:
     """`channels` and `labels` give the column, if any, of each of `settings.inputs` and `settings.labels`.
 
+    `named` are the labels whose column holds names, each with its name there.
     `as_frames` are the logs whose lines go to a `FrameBuilder`, exactly as in the service.
     """
 
@@ -34,6 +36,7 @@ class Layout:
     logs: list[Log]
     channels: dict[str, str]
     labels: dict[str, str]
+    named: dict[str, tuple[str, FaultColumn]]
     ignored: list[str]
     as_frames: list[Log]
 
@@ -56,6 +59,9 @@ def lay_out(
     free = [name for name in names if name not in taken and not name.startswith(LABEL_PREFIX)]
     logs = [Log(table, options, names=names, free=free, time=time, categories=categories) for table in tables]
 
+    known = configured.labels if configured else []
+    labels, named = _split_by_name(labels, known, logs, missing_words(options), categories, notes)
+
     as_frames = []
     if configured:
         settings = replace(configured, labels=union([configured.labels, list(labels)]))
@@ -71,7 +77,7 @@ def lay_out(
         settings = MonitorSettings(list(channels), every_label, categories=words, sensors=as_they_stand)
     if len(settings.labels) > MAX_LABELS:
         raise InputError(f"there are {len(settings.labels):,} labels, and the limit is {MAX_LABELS}")
-    layout = Layout(settings, logs, channels, labels, ignored, as_frames)
+    layout = Layout(settings, logs, channels, labels, named, ignored, as_frames)
     _remark(layout, notes)
     return layout
 
@@ -108,6 +114,36 @@ def _label_columns(
     return columns
 
 
+def _split_by_name(
+    columns: dict[str, str],
+    known: list[str],
+    logs: list[Log],
+    missing: set[str],
+    coded: list[str],
+    notes: Notes,
+) -> tuple[dict[str, str], dict[str, tuple[str, FaultColumn]]]:
+    """A column that holds the names of faults gives way to a label for each."""
+    held = {
+        column: found
+        for label, column in columns.items()
+        if label not in known and (found := fault_column(column, logs, missing, coded=column in coded))
+    }
+    labels = {label: column for label, column in columns.items() if column not in held}
+    uses = Counter(map(fold, chain(labels, *(found.faults for found in held.values()))))
+    named = {}
+    for column, found in held.items():
+        for fault in found.faults:
+            unclear = uses[fold(fault)] > 1 or not fault[0].isalpha()
+            name = label_name(f"{column}_{fault}" if unclear else fault)
+            label = unused(next((own for own in known if fold(own) == fold(name)), name), labels, "_label")
+            labels[label], named[label] = column, (fault, found)
+        notes.say(
+            f"column {column!r} names faults, and each is a label: {', '.join(found.faults):.200}; "
+            f"an empty cell is {'healthy' if found.empty_is_healthy else 'unknown'}"
+        )
+    return labels, named
+
+
 def _needs_frame_builder(table: Table, settings: MonitorSettings) -> bool:
     bursts = not settings.waveforms.keys().isdisjoint(table.names)
     return isinstance(table, JsonTable) and (table.is_recording or bursts)
@@ -139,6 +175,8 @@ def _channel_columns(
         channel = unused(name, [*FRAME_KEYS, *free], "_column") if name in FRAME_KEYS else name
         channels[channel] = name
         if words:
+            if name not in forced:
+                _require_one_row_a_time(name, logs)
             categories[channel] = sorted(words.values(), key=fold)
             notes.say(f"column {name!r} holds categories: {', '.join(categories[channel]):.200}")
     if not channels:
@@ -151,6 +189,16 @@ def _channel_columns(
                 f"{log.name} has none of the channels of {logs[0].name}: {', '.join(first):.200}"
             )
     return channels, categories
+
+
+def _require_one_row_a_time(name: str, logs: list[Log]) -> None:
+    """Read as it stands, a log of several tags or machines would mix their readings in one channel."""
+    for log in logs:
+        if log.interleaves(name):
+            raise InputError(
+                f"{log.name} has a row for each {name!r} at one time, but a log holds one machine, with a "
+                f"column for each channel; filter or pivot it, or read it as it is with --categories {name!r}"
+            )
 
 
 def _why_left_out(columns: list[Column], words: dict[str, str], *, forced: bool) -> str | None:
@@ -172,7 +220,7 @@ def _why_left_out(columns: list[Column], words: dict[str, str], *, forced: bool)
 def _remark(layout: Layout, notes: Notes) -> None:
     """Say whatever was decided for the user."""
     for name, column in (*layout.channels.items(), *layout.labels.items()):
-        if fold(name) != fold(column.removeprefix(LABEL_PREFIX)):
+        if name not in layout.named and fold(name) != fold(column.removeprefix(LABEL_PREFIX)):
             notes.say(f"column {column!r} is called {name!r} here, since its own name is taken")
     for log in layout.logs:
         if log in layout.as_frames:

@@ -7,7 +7,9 @@ from agent.replay.logs import clock, dates
 from agent.replay.logs.names import match
 from agent.replay.logs.options import ReadOptions
 from agent.replay.logs.survey import Column, Survey
-from agent.replay.logs.table import Table
+from agent.replay.logs.table import Table, joined
+
+_FEWEST_ROWS = 20  # in which to see a pattern
 
 
 class Log:
@@ -34,7 +36,7 @@ class Log:
         self.dates = clock.date_evidence(self.survey, self.time)
         for index in self._indexes(free) if not self.time else ():
             column = self.survey.columns[index]
-            if column.kind == "text" and clock.looks_like_time(column.name):
+            if (column.kind == "text" or column.unit) and clock.looks_like_time(column.name):
                 raise InputError(
                     f"{self.name}, column {column.name!r}: {column.values[0]!r:.40} is not a known form "
                     "of time; save it as 2026-01-31 14:05:00 or Unix seconds, or leave it out with --ignore"
@@ -57,6 +59,16 @@ class Log:
         if self._is_newest_first(order):
             raise InputError(f"{where}: the newest row is first; sort the log from oldest to newest")
         return made
+
+    def interleaves(self, name: str) -> bool:
+        """Whether rows share their times and this column tells them apart, as a tag's name does."""
+        if not self.time or name not in self.at:
+            return False
+        rows = next((block for block in self.table.blocks() if block.lines), None)
+        times = joined(rows, self.time) if rows else []
+        if not rows or len(times) < _FEWEST_ROWS or len(set(times)) > 0.6 * len(times):
+            return False
+        return len(set(zip(times, rows.columns[self.at[name]], strict=True))) == len(times)
 
     def _is_newest_first(self, order: str) -> bool:
         column = self.survey.columns[self.time[0]]

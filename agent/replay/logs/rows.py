@@ -12,6 +12,7 @@ from agent.monitor.frames import Floats, Frames
 from agent.monitor.labels import Label
 from agent.replay.logs import cells, dates
 from agent.replay.logs.clock import Clock, Midnights, Parser
+from agent.replay.logs.faults import FaultColumn
 from agent.replay.logs.json_table import ARRIVAL
 from agent.replay.logs.layout import Layout
 from agent.replay.logs.log import Log
@@ -64,7 +65,7 @@ class RowReader:
                 self._channel(layout.channels.get(name), settings.categories.get(name))
                 for name in settings.inputs
             ),
-            *(self._label(layout.labels.get(name)) for name in settings.labels),
+            *(self._label(layout.labels.get(name), layout.named.get(name)) for name in settings.labels),
         ]
 
     def __iter__(self) -> Iterator[Batch]:
@@ -97,15 +98,19 @@ class RowReader:
         expected = (
             f"a number with {decimal or '.'!r} as its decimal mark (see --decimal, --missing, --categories)"
         )
-        return _Field([index], partial(cells.number, decimal=decimal), expected, np.isfinite, decimal)
+        parse = partial(cells.number, decimal=decimal, unit=self._log.survey.columns[index].unit)
+        return _Field([index], parse, expected, np.isfinite, decimal)
 
-    def _label(self, name: str | None) -> _Field | None:
+    def _label(self, name: str | None, named: tuple[str, FaultColumn] | None) -> _Field | None:
         if name not in self._log.at:
             return None
         index = self._log.at[name]
+        if named:
+            fault, holder = named
+            return _Field([index], holder.parser(fault, self._missing), "a fault's name")
         column = self._log.survey.columns[index]
         numeric = column.kind == "number" and "," not in column.marks
-        expected = "a label: 0 or 1, true or false, yes or no, or empty for unknown"
+        expected = "a label: 0 or 1, true or false, yes or no, or empty for unknown (codes: see --categories)"
         return _Field([index], cells.flag, expected, _are_flags if numeric else None)
 
     def _values(self, block: Block, field: _Field, bad: dict[int, str]) -> Floats:

@@ -42,7 +42,7 @@ class Stream:
             done += size
 
     def _refuse(self, log: Log, line: int, cause: str) -> None:
-        if not (self._options.skip_bad_rows or log.table.is_recording):
+        if not (self._options.skip_bad_rows or log.table.skips_bad_rows):
             raise bad_row(log.table, line, cause)
         self.bad_rows += 1
         self._notes.say(f"skipped {log.table.file.error(line, cause)}")

@@ -13,6 +13,7 @@ from agent.replay.logs.csv_table import CsvTable
 from agent.replay.logs.json_table import JsonTable
 from agent.replay.logs.names import fold, tidy
 from agent.replay.logs.options import ReadOptions
+from agent.replay.logs.plotter_table import PlotterTable, is_plotter_text
 from agent.replay.logs.table import Table
 from agent.replay.logs.text import LogFile
 
@@ -20,15 +21,19 @@ Kind = Literal["empty", "number", "date", "time of day", "text"]
 
 _SAMPLE = 200  # different values; well above the number of categories that a channel may have
 _JSON_START = re.compile(r"\s*(\{|\[\s*\{)")
+_TOPIC_FIRST = re.compile(r'[^\s,;{]{1,256} \[?\{"')  # as `mosquitto_sub -v` prints
 _GROUP_OR_FRACTION = re.compile(r"\s*[-+]?\d{1,3}([.,])\d{3}\s*")
 
 
 def open_table(file: LogFile) -> Table:
     with file.lines() as lines:
-        start = "\n".join(lines.block(1024))
-    return (
-        JsonTable(file) if _JSON_START.match(start) or ".json" in file.name.lower()[-10:] else CsvTable(file)
-    )
+        head = lines.block(4096)
+    start = "\n".join(head)
+    if _TOPIC_FIRST.match(start):
+        raise file.error(1, "a topic stands before the JSON; save it with `ihomer record`, or without -v")
+    if _JSON_START.match(start) or ".json" in file.name.lower()[-10:]:
+        return JsonTable(file)
+    return PlotterTable(file) if is_plotter_text(head) else CsvTable(file)
 
 
 class Column:
@@ -40,8 +45,16 @@ class Column:
         self.filled = sum(counts[cell] for cell in self.values)
 
     @cached_property
+    def unit(self) -> str:
+        return cells.shared_unit(self.values)
+
+    @cached_property
+    def bare(self) -> list[str]:
+        return [cells.without_unit(cell, self.unit) for cell in self.values]
+
+    @cached_property
     def marks(self) -> list[str]:
-        return [cells.decimal_marks(cell) for cell in self.values]
+        return [cells.decimal_marks(cell) for cell in self.bare]
 
     @cached_property
     def kind(self) -> Kind:
@@ -60,7 +73,7 @@ class Column:
     @cached_property
     def numbers(self) -> list[float]:
         usual = cells.evident_decimal(self.marks) or "."
-        readable = zip(self.values, self.marks, strict=True)
+        readable = zip(self.bare, self.marks, strict=True)
         return [cells.number(cell, usual if usual in marks else marks) for cell, marks in readable if marks]
 
     @cached_property
@@ -81,7 +94,7 @@ class Survey:
         self.columns = [Column(name, Counter(), missing) for name in table.names]
         unsettled = set(range(len(table.names)))
         for block in table.blocks():
-            if block.refused and not (options.skip_bad_rows or table.is_recording):
+            if block.refused and not (options.skip_bad_rows or table.skips_bad_rows):
                 raise bad_row(table, *min(block.refused))
             if not block.lines:
                 continue
@@ -103,7 +116,7 @@ class Survey:
         mark = (
             self._given or (column.kind == "number" and cells.evident_decimal(column.marks)) or self._evident
         )
-        doubtful = [found for cell in column.values if (found := _GROUP_OR_FRACTION.fullmatch(cell))]
+        doubtful = [found for cell in column.bare if (found := _GROUP_OR_FRACTION.fullmatch(cell))]
         if mark or not doubtful:
             return mark
         # Every value has three decimals or none. Beside whole numbers, 1.450 may well be a thousand and more.

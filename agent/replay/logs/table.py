@@ -32,6 +32,7 @@ class Table(ABC):
 
     delimiter = ""
     is_recording = False
+    skips_bad_rows = False  # true of what a source sent, where the service would skip them too
     late_labels: Sequence[Label] = ()
 
     def __init__(self, file: LogFile, names: list[str]) -> None:
