@@ -6,8 +6,10 @@ import time
 from collections import Counter, defaultdict
 
 from agent.protocol.limits import RateLimit
+from agent.terminal import printable
 
 LOG_RATE = (1 / 60, 10)  # lines a second and burst, for each kind of trouble
+LOG_LINE = 1000  # characters
 
 log = logging.getLogger("ihomer")
 
@@ -24,7 +26,7 @@ class Troubles:
     def count(self, counter: str, message: str, amount: int = 1, *, trace: bool = False) -> None:
         self.counters[counter] += amount
         if self._rates[counter].allow(time.monotonic()):
-            line = f"{self._prefix}{printable(message)} ({counter}: {self.counters[counter]})"
+            line = f"{self._prefix}{printable(message[:LOG_LINE])} ({counter}: {self.counters[counter]})"
             log.warning("%s", line, exc_info=sys.exception() if trace else None)
 
     def report(self, counter: str, message: str, *, about: str = "") -> None:
@@ -34,9 +36,3 @@ class Troubles:
 
     def resolve(self, counter: str, *, about: str = "") -> None:
         self.problems.pop(counter + about, None)
-
-
-def printable(text: str) -> str:
-    """One line for the log, in which a sender's control characters stay text."""
-    text = text[:1000]
-    return text if text.isprintable() else repr(text)[1:-1]

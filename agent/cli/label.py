@@ -5,20 +5,21 @@ import hashlib
 import click
 import msgspec
 
-from agent.config.checking import typed
 from agent.config.schema import checked_name
 from agent.errors import InputError
 from agent.monitor.labels import Label
 from agent.operator.device import connect, report, send
 from agent.operator.options import Callback, Target, request_options
-from agent.protocol.requests import Amend, Retract
+from agent.protocol.requests import Amend, Retract, parse_label
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 def _work_order(function: Callback) -> Callback:
     time = "Unix seconds or ISO 8601, such as 2026-03-02T08:00+01:00; UTC if it has no zone."
-    function = click.option("--end", metavar="TIME", required=True, help="When they were gone.")(function)
+    function = click.option(
+        "--end", metavar="TIME", required=True, help="When they were gone; a bare date covers its whole day."
+    )(function)
     function = click.option("--start", metavar="TIME", required=True, help=f"When the faults began: {time}")(
         function
     )
@@ -84,4 +85,4 @@ def _label(label_id: str, start: str, end: str, faults: tuple[str, ...]) -> Labe
             if equals and value.lower() not in _TRUTH:
                 raise InputError(f"{fault!r}: write FAULT, FAULT=true or FAULT=false")
             present[name] = _TRUTH.get(value.lower(), True)
-    return typed({"id": label_id, "start": start, "end": end, "labels": present}, Label)
+    return parse_label({"id": label_id, "start": start, "end": end, "labels": present})

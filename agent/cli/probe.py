@@ -12,8 +12,8 @@ from agent.cli.source_options import asset_feed, named_source, names, port_optio
 from agent.config.schema import checked_name
 from agent.errors import InputError, RunError
 from agent.operator.options import Target, broker_options
-from agent.sources.probing import Findings, Steps, probe_asset, probe_port, probe_topics
-from agent.sources.proposal import config_lines
+from agent.probe.probing import Findings, Steps, probe_asset, probe_port, probe_topics
+from agent.probe.proposal import config_lines
 from agent.terminal import printable
 from agent.times import seconds
 

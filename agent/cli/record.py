@@ -12,7 +12,7 @@ import click
 from agent.cli.source_options import asset_feed, named_source, port_options
 from agent.monitor.labels import Label
 from agent.operator.options import Target, broker_options
-from agent.sources.listening import Feed, Tap
+from agent.probe.listening import Feed, Tap
 from agent.sources.recording import Recorder
 from agent.terminal import printable
 from agent.times import seconds

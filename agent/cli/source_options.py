@@ -8,8 +8,8 @@ import click
 from agent.config.checking import typed
 from agent.errors import InputError
 from agent.operator.options import Callback, Target
+from agent.probe.listening import Feed
 from agent.protocol.topics import Topics
-from agent.sources.listening import Feed
 from agent.sources.settings import Source
 
 

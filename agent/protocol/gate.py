@@ -21,7 +21,6 @@ from agent.config.checking import typed
 from agent.config.documents import Document
 from agent.config.schema import Trust
 from agent.errors import InputError
-from agent.monitor.labels import Label
 from agent.protocol import limits
 from agent.protocol.ledger import Ledger
 from agent.protocol.limits import RateLimit, decode_object
@@ -33,6 +32,7 @@ from agent.protocol.requests import (
     Result,
     parse_command,
     parse_config_push,
+    parse_label,
 )
 from agent.protocol.signing import Envelope
 from agent.protocol.topics import Topics
@@ -74,7 +74,7 @@ class Gate:
         try:
             if asset is not None:
                 body = decode_object(payload, limits.MAX_LABEL_BYTES)
-                request: Request = NewLabel(asset, typed(body, Label))
+                request: Request = NewLabel(asset, parse_label(body))
                 _require_rate(self._labels, now)
             else:
                 is_config = topic == self.topics.config_set

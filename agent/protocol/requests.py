@@ -1,5 +1,6 @@
 """What a device is asked to do, and its answer."""
 
+import re
 from dataclasses import dataclass
 from typing import Annotated, Literal, get_args
 
@@ -18,6 +19,7 @@ Status = Literal["accepted", "unchanged", "refused", "rolled-back"]
 Cause = Literal["invalid", "unsigned", "signature", "stale", "repeat", "retained", "rate"]
 
 MAX_MESSAGE_LENGTH = 1000
+_BARE_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 class _Command(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="command"):
@@ -136,7 +138,25 @@ def parse_command(body: Document) -> Command:
         raise InputError(f"the key command must be one of {', '.join(COMMANDS)}")
     if name not in COMMANDS:
         raise InputError(f"unknown command {name!r:.80}; {nearest(name, COMMANDS)}")
+    if isinstance(fields.get("label"), dict):
+        fields["label"] = _spelt_out(fields["label"])
     return typed(fields, COMMANDS[name])
+
+
+def parse_label(body: Document) -> Label:
+    return typed(_spelt_out(body), Label)
+
+
+def _spelt_out(label: Document) -> Document:
+    """As maintenance systems write them, an id may be a number, a finding 0 or 1, and the end a whole day."""
+    fields = dict(label)
+    if type(fields.get("id")) is int:
+        fields["id"] = str(fields["id"])
+    if isinstance(end := fields.get("end"), str) and _BARE_DATE.fullmatch(end.strip()):
+        fields["end"] = f"{end.strip()}T23:59:59"
+    if isinstance(found := fields.get("labels"), dict):
+        fields["labels"] = {name: bool(value) if value in (0, 1) else value for name, value in found.items()}
+    return fields
 
 
 def parse_config_push(body: Document) -> ConfigPush:

@@ -43,6 +43,7 @@ class Reader(threading.Thread):
         self._on_frames, self._on_refusal = on_frames, on_refusal
         self._stopping = threading.Event()
         self.tried = threading.Event()  # set once the first try to connect is over
+        self.logs_first_try = True  # off for a caller that reports it
         self.connected = False
         self.error: str | None = None  # why it is not connected
         self.counters = counters
@@ -72,7 +73,7 @@ class Reader(threading.Thread):
             self.tried.set()
 
     def _note_state(self, error: str | None) -> None:
-        if error and error != self.error:
+        if error and error != self.error and (self.logs_first_try or self.tried.is_set()):
             log.warning("%s: %s", self.name, error)
         elif not error:
             self.counters["connects"] += 1

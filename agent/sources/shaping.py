@@ -33,7 +33,11 @@ class Shaper:
     def shape(self, sent: object) -> Frame:
         if type(sent) is not dict:
             raise InputError(f"a frame is an object of readings, not {sent!r:.40}")
-        return sent if self._is_plain(sent) else nest_labels(self.flatten(sent))
+        if self._is_plain(sent):
+            return sent
+        if type(labels := sent.get("labels")) is list and labels:
+            raise InputError('a frame\'s labels are an object, such as {"bearing": true}, not a list')
+        return nest_labels(self.flatten(sent))
 
     def flatten(self, sent: Frame) -> Frame:
         frame: Frame = {}

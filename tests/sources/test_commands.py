@@ -87,7 +87,7 @@ def test_a_silent_or_missing_port_fails_with_advice(broker, port, tmp_path):
     silent = run("probe", port.path, "--duration", 0.1, "--port", broker.port)
     assert silent.returncode == 1 and "--baud" in silent.stderr
     missing = run("record", tmp_path / "ttyUSB9", "-o", tmp_path / "log.jsonl", "--port", broker.port)
-    assert missing.returncode == 1 and "no such port" in missing.stderr
+    assert missing.returncode == 1 and missing.stderr.count("no such port") == 1
     assert not (tmp_path / "log.jsonl").exists()
 
 

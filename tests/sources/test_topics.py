@@ -41,6 +41,11 @@ def test_a_bad_item_does_not_cost_the_rest_of_its_list():
     assert feed([FRAME, 7]) == [FRAME] and feed.decoder.counters["bad_items"] == 1
 
 
+def test_labels_in_a_list_are_refused_with_the_right_form():
+    with pytest.raises(InputError, match="labels are an object"):
+        Feed()({"temp": 1, "labels": ["bearing"]})
+
+
 def test_filters():
     assert Feed().decoder.filters == ["own"]
     assert Feed(topic="tele/+/SENSOR").decoder.filters == ["tele/+/SENSOR"]

@@ -13,11 +13,11 @@ from paho.mqtt.client import MQTTMessage
 from agent.config import MqttSettings
 from agent.errors import InputError, RunError
 from agent.operator.session import Session
-from agent.sources.listening import STEP_SECONDS, Feed, Tap, decode_message
+from agent.probe.listening import STEP_SECONDS, Feed, Tap, decode_message
+from agent.probe.survey import Survey
 from agent.sources.payloads import parse_payload
 from agent.sources.settings import Source
 from agent.sources.shaping import Shaper
-from agent.sources.survey import Survey
 from agent.sources.topics import TopicDecoder
 from firmware_bridge.binary import BinaryDecoder
 from firmware_bridge.decoder import Decoded

@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Self
 
-import msgspec
 from paho.mqtt.client import MQTTMessage
 
 from agent.config import AssetConfig, MqttSettings
@@ -16,6 +15,7 @@ from agent.monitor.frames import FrameBuilder
 from agent.monitor.labels import Label
 from agent.operator.session import Session
 from agent.protocol.limits import MAX_LABEL_BYTES, decode_object
+from agent.protocol.requests import parse_label
 from agent.sources.readers import open_reader
 from agent.sources.settings import Source
 from agent.sources.topics import TopicDecoder
@@ -55,6 +55,7 @@ class Tap:
             if self._filters:
                 opened.enter_context(self._session).subscribe(*self._filters)
             if self._reader:
+                self._reader.logs_first_try = False
                 self._reader.start()
                 opened.callback(self._reader.stop)
                 self._reader.tried.wait()
@@ -94,7 +95,7 @@ class Tap:
         if message.topic != self._feed.labels_topic:
             return decode_message(self._decoder, message, message.retain and not self._with_retained)
         try:
-            return msgspec.convert(decode_object(bytes(message.payload), MAX_LABEL_BYTES), Label)
+            return parse_label(decode_object(bytes(message.payload), MAX_LABEL_BYTES))
         except ValueError as error:
             return Decoded([], [f"a label: {error}"])
 

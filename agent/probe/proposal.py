@@ -11,7 +11,7 @@ from agent.config import MqttSettings
 from agent.config.schema import checked_name
 from agent.errors import InputError
 from agent.monitor.settings import BUILT_IN_ALARMS
-from agent.sources.probing import Finding, Findings
+from agent.probe.probing import Finding, Findings
 from agent.sources.settings import Source
 from agent.terminal import printable
 

@@ -1,0 +1,1 @@
+"""Listening to a source outside the service, for `ihomer probe` and `ihomer record`."""
