@@ -12,6 +12,7 @@ from agent.store.history import SqliteHistory
 from agent.troubles import Troubles
 from ihomer_lite import from_bytes
 
+HISTORY = "history.db"
 FILE_PARTS = ("signals", "learning")  # the third part, "alarms", is stored with the events
 
 
@@ -32,7 +33,7 @@ def open_history(folder: StateFolder, asset: str, max_bytes: int, troubles: Trou
         return history
 
     try:
-        history = folder.open_database(stored_name(asset, "history.db"), connect)
+        history = folder.open_database(stored_name(asset, HISTORY), connect)
     except (OSError, sqlite3.Error) as error:
         troubles.report("history_unavailable", f"cannot open the history, so labels must wait: {error}")
         return None

@@ -7,10 +7,12 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from agent.service.asset import Asset
-from agent.service.restore import FILE_PARTS, stored_name
+from agent.service.restore import FILE_PARTS, HISTORY, stored_name
 from agent.service.tuning import release_free_memory
 from agent.service.worker import Worker
 from agent.store.folder import StateFolder
+
+LONG_LOG_BYTES = 2**22
 
 
 class Saver:
@@ -35,6 +37,14 @@ class Saver:
                 await self.save(asset, "signals")
             elif schedule.history_is_due(asset.monitor, now):
                 await self.sync_history(asset)
+
+    def needs_pause(self, asset: Asset) -> bool:
+        """Whether a backlog has made the history's log long; only a sync without frames empties it."""
+        with suppress(OSError):
+            if asset.schedule.history_is_due(asset.monitor, time.monotonic()):
+                log = self._folder.path / stored_name(asset.name, f"{HISTORY}-wal")
+                return log.stat().st_size > LONG_LOG_BYTES
+        return False
 
     async def save_changed(self, asset: Asset) -> None:
         for part in FILE_PARTS:

@@ -193,6 +193,10 @@ class Service:
             if asset.history is None:
                 async with self._intake.turn:
                     self._plant.reopen_history(asset)
+            if self._saver.needs_pause(asset):
+                async with self._intake.turn:
+                    with suppress(OSError):  # reported
+                        await self._saver.sync_history(asset)
             await self._saver.save_due(asset, seconds(self._settings.active.config.checkpoint_every))
 
     async def _reload_when_asked(self) -> None:
