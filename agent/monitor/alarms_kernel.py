@@ -29,7 +29,7 @@ class Detector:
     `state` is (ROWS, 2 x channels) and starts as zeros.
     """
 
-    ROWS = 8
+    ROWS = 10
 
     mean: cython.double[::1]
     scale: cython.double[::1]
@@ -51,6 +51,8 @@ class Detector:
     followed: cython.double[::1]  # 1 where `signal` is a reading, -1 where it is missing, 0 after a pause
     pull: cython.double[::1]
     flicker: cython.double[::1]
+    jump: cython.double[::1]  # the last reading's score
+    lasting_jump: cython.double[::1]  # the lesser of the last two
 
     size: cython.Py_ssize_t
     elevated: cython.bint  # whether some level is plainly off, if not yet at its limit
@@ -62,7 +64,7 @@ class Detector:
         self.jump_limit, self.level_limit, self.level_slack = fit.signals
         self.precision, self.relations = fit.precision, fit.relations
         self.signal, self.recent, self.level, self.surprise, self.spread, self.followed = state[:6]
-        self.pull, self.flicker = state[6:]
+        self.pull, self.flicker, self.jump, self.lasting_jump = state[6:]
         self.size = self.mean.shape[0]
 
     def score(
@@ -105,6 +107,8 @@ class Detector:
             self._forget(channel + self.size)
         if isnan(value) or health > doubted or (health == doubted and fabs(z) < self.jump_limit[channel]):
             self.followed[channel] = -1  # missing
+            if health >= doubted:
+                self.jump[channel] = self.lasting_jump[channel] = 0
             return
         if self.followed[channel] > 0:
             cap: cython.double = self.surprise_cap[channel]
@@ -158,12 +162,15 @@ class Detector:
         for channel in range(self.size):
             related: cython.Py_ssize_t = channel + self.size
             if self.followed[channel] > 0:
-                blame[row, channel] = max(blame[row, channel], self._track(channel), self._track(related))
+                jump: cython.double = max(self._track(channel), self._track(related))
+                self.lasting_jump[channel], self.jump[channel] = min(jump, self.jump[channel]), jump
+            else:  # A slow channel's alarm must outlast the frames between its readings.
+                jump = self.lasting_jump[channel]
             levels[row, channel] = self.level[channel] / self.level_limit[channel]
             slow: cython.double = max(
                 fabs(levels[row, channel]), fabs(self.level[related]) / self.level_limit[related]
             )
-            blame[row, channel] = max(blame[row, channel], slow)
+            blame[row, channel] = max(blame[row, channel], jump, slow)
 
     @cython.cfunc
     def _track(self, signal: cython.Py_ssize_t) -> cython.double:

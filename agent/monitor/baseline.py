@@ -50,6 +50,7 @@ class SavedBaseline(msgspec.Struct):
     """A scene is one regime between two rebaselines: epoch x 64 + regime."""
 
     regime: Regime | None
+    categories: list[str] = []  # of the regime's channel, whose places number the regimes
     epoch: int = 0
     regimes: dict[int, _Learnt] = {}
     references: dict[int, Reference] = {}
@@ -80,11 +81,13 @@ class Baseline:
         self._watches: dict[int, list[_Watch]] = {}
         self._sample_columns: dict[int, np.ndarray] = {}
         self._shift_seconds = seconds(settings.baseline.duration) / 144
-        self.revision = 0  # rises whenever a reference changes
+        self.revision = 0  # rises whenever a reference changes, or a sample loses rows
         old, new = self._saved.regime, settings.regime
-        if (old and (old.channel, old.edges)) != (new and (new.channel, new.edges)):
-            self._saved.regime = new
+        categories = settings.categories.get(new.channel, []) if new else []
+        renumbered = categories[: len(self._saved.categories)] != self._saved.categories
+        if renumbered or (old and (old.channel, old.edges)) != (new and (new.channel, new.edges)):
             self.restart()
+        self._saved.regime, self._saved.categories = new, categories
 
     @property
     def references(self) -> dict[int, Reference]:
@@ -100,11 +103,10 @@ class Baseline:
     def room(self, regime: int, frames: Checked) -> int:
         """How many of `frames` may be judged and learnt before the baseline itself changes."""
         sample = self._bound(regime).sample
-        return (
-            sample.room(frames.phases == STEADY, frames.elapsed, self._settings.baseline)
-            if sample
-            else len(frames)
-        )
+        if not sample or len(frames) == 1:
+            return len(frames)
+        readings = self._sampled(regime, frames)
+        return sample.room(frames.elapsed, frames.phases == STEADY, readings, self._settings.baseline)
 
     def judge(self, regime: int, frames: Checked, verdicts: Codes) -> Judgement:
         blame, shifts = np.zeros(frames.readings.shape), []
@@ -130,9 +132,7 @@ class Baseline:
         sample = self._bound(regime).sample
         if not sample:
             return
-        columns = self._sample_columns[regime]
-        readings = np.where(frames.health >= STUCK, np.nan, frames.readings).take(columns, axis=1)
-        sample.add(frames.ts, frames.elapsed, frames.phases == STEADY, readings)
+        sample.add(frames.ts, frames.elapsed, frames.phases == STEADY, self._sampled(regime, frames))
         if sample.progress(self._settings.baseline) >= 1:
             self._freeze(regime, sample)
         elif sample.frames >= sample.next_estimate:
@@ -143,7 +143,8 @@ class Baseline:
         """Keep a stretch that is known to be faulty out of any baseline that is still being learnt."""
         for learnt in self._saved.regimes.values():
             if learnt.sample:
-                learnt.sample.blank(start, end)
+                learnt.sample.drop(start, end)
+                self.revision += 1
 
     def calm(self, current: int) -> None:
         """The machine is sound again, so what the other regimes last saw of it is out of date."""
@@ -176,10 +177,16 @@ class Baseline:
             )
         return learnt
 
+    def _sampled(self, regime: int, frames: Checked) -> Floats:
+        believed = np.where(frames.health >= STUCK, np.nan, frames.readings)
+        return believed.take(self._sample_columns[regime], axis=1)
+
     def _refer(self, regime: int, sample: Sample) -> tuple[list[str], Floats]:
         """Update the scene's reference from the channels that have readings, and return those."""
         seen = (~np.isnan(sample.readings)).sum(axis=0) >= _LEAST_READINGS
         names, rows = list(compress(sample.names, seen)), sample.readings[:, seen]
+        if not names:
+            return names, rows
         reference = self.references.setdefault(self.scene(regime), Reference())
         centres, spreads = typical(rows)
         reference.channels.update(

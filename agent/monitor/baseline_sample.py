@@ -14,15 +14,19 @@ FIRST_ESTIMATE = 16
 
 
 class Sample(msgspec.Struct):
-    """Column 0 of `rows` is the frame's place among steady frames, 1 its time, 2 whether it follows on."""
+    """Column 0 of `rows` is the frame's place, 1 its time, 2 whether it follows on.
+
+    Only steady frames with a reading count, so that thinning leaves enough of a channel that seldom has one.
+    """
 
     names: list[str]
     rows: np.ndarray
     frames: int = 0
+    dropped: int = 0  # of `frames`, as faulty
     duration: float = 0
     stride: int = 1
     next_estimate: int = FIRST_ESTIMATE
-    steady: bool = False
+    counted: bool = False  # whether the last frame did
 
     def __post_init__(self) -> None:
         if self.rows.shape[1:] != (len(self.names) + 3,) or self.stride < 1:
@@ -45,35 +49,48 @@ class Sample(msgspec.Struct):
 
     def progress(self, wanted: BaselineSettings) -> float:
         duration = seconds(wanted.duration)
-        return min(self.frames / wanted.frames, self.duration / duration if duration else 1, 1)
+        return min(
+            (self.frames - self.dropped) / wanted.frames, self.duration / duration if duration else 1, 1
+        )
 
-    def room(self, steady: np.ndarray, elapsed: Floats, wanted: BaselineSettings) -> int:
+    def room(self, elapsed: Floats, steady: np.ndarray, readings: Floats, wanted: BaselineSettings) -> int:
         """How many of the coming frames can be added before an estimate or the fit is due."""
-        if len(steady) == 1:
-            return 1
-        frames, duration = self.frames + np.cumsum(steady), self._durations(steady, elapsed)
+        frames, duration = (
+            self.frames + np.cumsum(_counted(steady, readings)),
+            self._durations(steady, elapsed),
+        )
         due = (frames >= self.next_estimate) | (
-            (frames >= wanted.frames) & (duration >= seconds(wanted.duration))
+            (frames - self.dropped >= wanted.frames) & (duration >= seconds(wanted.duration))
         )
         return int(due.argmax()) + 1 if due.any() else len(steady)
 
     def add(self, ts: Floats, elapsed: Floats, steady: np.ndarray, readings: Floats) -> None:
-        places = self.frames + np.cumsum(steady) - 1
-        kept = steady & (places // _BLOCK % self.stride == 0)
+        counted = _counted(steady, readings)
+        places = self.frames + np.cumsum(counted) - 1
+        kept = counted & (places // _BLOCK % self.stride == 0)
         if kept.any():
-            follows = np.append(self.steady, steady[:-1])
+            follows = np.append(self.counted, counted[:-1])
             self.rows = np.vstack([self.rows, np.column_stack([places, ts, follows, readings])[kept]])
-        self.frames, self.steady = int(places[-1]) + 1, bool(steady[-1])
+        self.frames, self.counted = int(places[-1]) + 1, bool(counted[-1])
         self.duration = float(self._durations(steady, elapsed)[-1])
         while self.frames > self.stride * min(max(_MOST_VALUES // self.rows.shape[1], 1024), 4096):
             self.stride *= 2
             self.rows = self.rows[self.rows[:, 0] // _BLOCK % self.stride == 0]
 
-    def blank(self, start: float, end: float) -> None:
-        self.readings[(self.rows[:, 1] >= start) & (self.rows[:, 1] <= end)] = np.nan
+    def drop(self, start: float, end: float) -> None:
+        """Take a stretch out, to be made up for by later running."""
+        faulty = (self.rows[:, 1] >= start) & (self.rows[:, 1] <= end)
+        share = float(faulty.mean()) if len(faulty) else 0
+        self.rows, self.duration = self.rows[~faulty], self.duration * (1 - share)
+        self.dropped += round(share * (self.frames - self.dropped))
 
     def _durations(self, steady: np.ndarray, elapsed: Floats) -> Floats:
         # Summed in order from the running total, so that rounding does not depend on the batch size.
         steps: Floats = elapsed * steady
         steps[0] += self.duration
         return np.cumsum(steps)
+
+
+def _counted(steady: np.ndarray, readings: Floats) -> np.ndarray:
+    result: np.ndarray = steady & ~np.isnan(readings).all(axis=1)
+    return result

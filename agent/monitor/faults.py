@@ -50,6 +50,12 @@ class FaultModel:
     def labels_without_signal(self) -> int:
         return self._teacher.without_signal if self._teacher else 0
 
+    @property
+    def one_sided(self) -> list[int]:
+        """The faults that the model has seen with no health to set against, so that it always names them."""
+        teacher = self._teacher
+        return np.flatnonzero(teacher.unanswered).tolist() if teacher and teacher.behind else []
+
     def adopt(self, model: Learner) -> None:
         problems = [
             f"{what} {side}: {', '.join(sorted(names))}"
@@ -80,28 +86,32 @@ class FaultModel:
                 self._earlier_revisions += self.model.rows_learnt + 1
                 self._use(planned)
 
-    def room(self, frame: int) -> int | None:
-        """Do this frame's share of slow work. Returns the frames until the next share, if any."""
+    def room(self, frame: int, labels: Floats) -> int:
+        """Do this frame's share of slow work. Returns how many of the frames may pass before the next."""
         teacher = self._teacher
         if not teacher:
-            return None
+            return len(labels)
         if teacher.behind and (frame % _RETRY_FRAMES == 0 or self._fresh):
             self.catch_up()
         self._fresh = False
         if teacher.busy:
             teacher.teach(self.model)
             return 1
-        return _RETRY_FRAMES - frame % _RETRY_FRAMES if teacher.behind else None
+        return teacher.room(labels[: _RETRY_FRAMES - frame % _RETRY_FRAMES] if teacher.behind else labels)
 
     def finish_lessons(self) -> None:
         self.catch_up()
         while self._teacher and self._teacher.busy:
             self._teacher.teach(self.model)
+            if not self._teacher.busy:
+                self.catch_up()
 
     def predict(self, ts: Floats, features: Floats, scene: int, labels: Floats) -> tuple[Floats, np.ndarray]:
         """Predict each row, then learn those whose labels are due."""
         if self._teacher and not np.isnan(labels).all():
             self._teacher.note(features, scene, labels)
+            if self._teacher.charge(labels):
+                self._teacher.behind = self._fresh = True
         return self._stream.step(
             self._alignment.apply(self.model, scene, features), labels, self._released(ts)
         )

@@ -35,15 +35,16 @@ class Features:
             kept = saved.tails.get(channel, ()) if saved else ()
             self._tails[channel] = np.append(np.full(length, np.nan), kept)[1 - length :]
 
-        self._bursts = inputs[len(settings.channels) :]
-        self._held = saved.held.under(self._bursts)[0] if saved else np.full(len(self._bursts), np.nan)
+        self._first_held = 0 if settings.sensors.hide_stuck else len(settings.channels)
+        self._holding = inputs[self._first_held :]
+        self._held = saved.held.under(self._holding)[0] if saved else np.full(len(self._holding), np.nan)
 
     def compute(self, frames: Checked) -> Floats:
         settings, readings = self._settings, frames.readings.copy()
         if settings.sensors.hide_stuck:
             readings[frames.health == STUCK] = np.nan
-        if self._bursts:  # Bursts come seldom, and a fault must not be unnamed between them.
-            first = len(settings.channels)
+        if self._holding:  # A fault must not be unnamed between a slow channel's readings, or between bursts.
+            first = self._first_held
             hold_last(readings[:, first:], frames.health[:, first:], self._held)
         if not settings.categories and not settings.windows:
             return readings
@@ -59,4 +60,4 @@ class Features:
         return np.hstack(blocks)
 
     def saved(self) -> SavedFeatures:
-        return SavedFeatures(Table(self._bursts, self._held[None]), self._tails)
+        return SavedFeatures(Table(self._holding, self._held[None]), self._tails)

@@ -19,9 +19,12 @@ Align = Callable[[Rows], Floats]
 
 
 def healthy_rows(
-    history: History, names: list[str], orders: list[tuple[float, float]], align: Align
+    history: History, names: list[str], orders: list[tuple[float, float]], early: list[Rows], align: Align
 ) -> Floats | None:
-    """Quiet, settled frames far from any alarm or order; None while there are too few."""
+    """Quiet, settled frames far from any alarm or order; None while there are too few.
+
+    `early` are the episodes of faults that came before a baseline froze, so that it may take them for normal.
+    """
     quiet = history.select(names, 0, CALENDAR_END, 2 * _HEALTHY_ROWS, alarmed=False)
     alarms = history.select(names[:0], 0, CALENDAR_END, 1024, alarmed=True).ts
     if len(quiet) < _LEAST_HEALTHY_ROWS:
@@ -38,6 +41,9 @@ def healthy_rows(
         return None
     quiet = quiet.where(~near)
     rows = align(quiet)
+    for episode in early:
+        other = ~_recurrences(align(episode), rows)
+        quiet, rows = quiet.where(other), rows[other]
     # No baseline vouches for frames from before it froze, so the odd ones among them are left unexplained.
     centre, spread = typical(rows)
     continuous = (np.diff(np.sort(rows, axis=0), axis=0) > 0).sum(axis=0) > 1
@@ -54,7 +60,7 @@ def telling_rows(label: Label, episode: Rows, healthy: Floats, align: Align) -> 
     """
     rows = align(episode)
     if any(label.labels.values()):
-        unusual, alarmed = _stand_out(rows, healthy), episode.alarmed > 0
+        unusual, alarmed = _distances(rows, healthy) > 1, episode.alarmed > 0
         if unusual.sum() < alarmed.sum() / 5:  # a shift that only the baseline's averaging can see
             unusual = alarmed
         if unusual.sum() <= len(rows) / 50:  # no more than chance
@@ -63,14 +69,22 @@ def telling_rows(label: Label, episode: Rows, healthy: Floats, align: Align) -> 
     return rows.take(np.linspace(0, len(rows) - 1, _EPISODE_WEIGHT).round().astype(int), axis=0)
 
 
-def _stand_out(rows: Floats, healthy: Floats) -> np.ndarray:
-    """Which rows lie further from the healthy ones, by Mahalanobis distance, than those do themselves."""
-    centre, spread = typical(healthy)
-    own, other = (np.nan_to_num((block - centre) / spread) for block in (healthy, rows))
+def _recurrences(episode: Floats, quiet: Floats) -> np.ndarray:
+    """Which quiet rows are the episode's fault, unreported: a minority like it, well apart from the rest."""
+    distances = _distances(quiet, episode)
+    alike, between = distances < 1.5, (distances >= 1.5) & (distances < 4)
+    result: np.ndarray = alike & (alike.mean() < 0.4 and between.sum() < alike.sum() / 4)
+    return result
+
+
+def _distances(rows: Floats, group: Floats) -> Floats:
+    """Each row's squared Mahalanobis distance from `group`. Beyond 1 it lies further than the group's own."""
+    centre, spread = typical(group)
+    own, other = (np.nan_to_num((block - centre) / spread) for block in (group, rows))
     count, size = own.shape
     covariance = own.T @ own / count
     ridge = (0.01 + size / count) * np.diag(covariance) + 1e-3 + (np.diag(covariance) == 0)
     precision = np.linalg.inv(covariance + np.diag(ridge))
     usual, distance = (((block @ precision) * block).sum(axis=1) for block in (own, other))
-    result: np.ndarray = distance > 1.25 * np.sort(usual)[int(0.99 * count)]
+    result: Floats = distance / max(1.25 * np.sort(usual)[int(0.99 * count)], 1e-12)
     return result

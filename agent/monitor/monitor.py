@@ -232,8 +232,10 @@ class Monitor:
         """Take one regime's frames up to where the baseline, the model or a shelf must change."""
         regime, first, panel = int(frames.regimes[0]), self.frames, self._panel
         scene = self._baseline.scene(regime)
-        room = self._faults and self._faults.room(first)
-        frames = frames[0 : room or len(frames)]
+        one_sided = []
+        if self._faults:
+            frames = frames[0 : self._faults.room(first, frames.labels)]
+            one_sided = self._faults.one_sided
         frames = frames[0 : min(self._baseline.room(regime, frames), panel.room(frames.ts))]
         self._silent_for = 0.0
         no_data, ts = panel.alarms["no-data"], float(frames.ts[0])
@@ -261,7 +263,10 @@ class Monitor:
             events = sorted(events + drifts, key=lambda event: event.frame)
 
         if self._history:
-            suspect = raised[:, : abnormal + 1].any(axis=1) | (verdicts[:, abnormal] >= HOLD)
+            alarmed = raised[:, : abnormal + 1]
+            if one_sided:  # or such an alarm would keep from the history the health that ends it
+                alarmed = np.delete(alarmed, one_sided, axis=1)
+            suspect = alarmed.any(axis=1) | (verdicts[:, abnormal] >= HOLD)
             suspect |= (frames.labels == 1).any(axis=1)
             steady = frames.phases == STEADY
             self._history.append(

@@ -67,7 +67,7 @@ class SensorSettings(Section, frozen=True):
     ranges: dict[str, Range] = {}
     stuck_after: Count = 60
     silent_after: Count = 30
-    hide_stuck: bool = True  # from the fault model; the baseline never reads a stuck sensor
+    hide_stuck: bool = True  # from the fault model, and bridge gaps; off, it sees channels as they came
 
 
 class RunGate(Section, frozen=True):
@@ -144,7 +144,8 @@ class MonitorSettings(Section, frozen=True):
         if not 1 <= len(inputs) <= MAX_INPUTS:
             raise InputError(f"an asset needs from 1 to {MAX_INPUTS} channels, and has {len(inputs)}")
         _require_distinct("channel", [*inputs, *self.waveforms], FRAME_KEYS)
-        _require_distinct("label", self.labels, BUILT_IN_ALARMS)
+        channel_alarms = (f"{kind}:{name}" for kind in ("limit", "sensor") for name in inputs)
+        _require_distinct("label", self.labels, (*BUILT_IN_ALARMS, *channel_alarms))
         numeric = self.numeric_inputs
         _require_known("categories", list(self.categories), self.channels)
         _require_known("windows", list(self.windows), numeric)

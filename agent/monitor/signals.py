@@ -77,9 +77,8 @@ class Signals:
             [bounds(sensors.ranges.get(name), _LARGEST_READING) for name in inputs], float
         ).T.copy()
         youth = float(settings.baseline.frames), seconds(settings.baseline.duration)
-        self._screen = Screen(
-            self._sensors, low, high, float(sensors.stuck_after), float(sensors.silent_after), *youth
-        )
+        patience = float(sensors.stuck_after), float(sensors.silent_after)
+        self._screen = Screen(self._sensors, low, high, *patience, *youth, len(settings.channels))
 
     def check(self, frames: Frames) -> Checked:
         count = len(frames)

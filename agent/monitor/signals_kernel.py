@@ -37,10 +37,16 @@ class Clock:
         row: cython.Py_ssize_t
         for row in range(ts.shape[0]):
             time: cython.double = ts[row]
-            if not _calendar_start <= time <= _calendar_end:
-                unstamped: cython.double = arrival[row]
-                if isnan(unstamped):
-                    unstamped = 0 if isnan(self.now) else self.now + 60
+            unstamped: cython.double = arrival[row]
+            if isnan(unstamped):
+                unstamped = 0 if isnan(self.now) else self.now + 60
+            # After 11.6 days millis() looks like a date, but it still keeps pace with arrivals.
+            counts_on: cython.bint = (
+                time / 1000 >= self.uptime and fabs(time / 1000 + self.uptime_offset - unstamped) < 86400
+            )
+            if _calendar_start <= time <= _calendar_end and not counts_on:
+                self.uptime = NAN
+            else:
                 is_uptime: cython.bint = 0 <= time < 1e11
                 time = self._from_uptime(time / 1000, arrival[row], unstamped) if is_uptime else unstamped
             elapsed[row] = self._credit(time - self.now)
@@ -144,6 +150,7 @@ class Screen:
     silent_after: cython.double
     young_frames: cython.double
     young_seconds: cython.double
+    first_burst: cython.Py_ssize_t  # the columns from here on are waveforms' features
 
     def __init__(
         self,
@@ -154,11 +161,12 @@ class Screen:
         silent_after: float,
         young_frames: float,
         young_seconds: float,
+        first_burst: int,
     ) -> None:
         self.last, self.repeats, self.usual_repeats, self.gap, self.usual_gap = state[:5]
         self.changes, self.frames, self.age = state[5:]
         self.low, self.high, self.stuck_after, self.silent_after = low, high, stuck_after, silent_after
-        self.young_frames, self.young_seconds = young_frames, young_seconds
+        self.young_frames, self.young_seconds, self.first_burst = young_frames, young_seconds, first_burst
 
     def check(
         self,
@@ -185,16 +193,20 @@ class Screen:
                     )
 
     @cython.cfunc
+    def _young(self, channel: cython.Py_ssize_t) -> cython.bint:
+        return self.frames[channel] < self.young_frames or self.age[channel] < self.young_seconds
+
+    @cython.cfunc
     def _absent(self, channel: cython.Py_ssize_t) -> cython.uchar:
         self.gap[channel] += 1
+        if channel >= self.first_burst and self.changes[channel] < 2 and self._young(channel):
+            return SOUND  # It takes two bursts to know how often they come.
         return SILENT if self.gap[channel] >= max(self.silent_after, 4 * self.usual_gap[channel]) else SOUND
 
     @cython.cfunc
     def _present(self, channel: cython.Py_ssize_t, value: cython.double) -> cython.uchar:
         # While a sensor is young, any gap or run of equal values that ends is taken as its habit.
-        young: cython.bint = (
-            self.frames[channel] < self.young_frames or self.age[channel] < self.young_seconds
-        )
+        young: cython.bint = self._young(channel)
         if young or self.gap[channel] < self.silent_after:
             self.usual_gap[channel] = max(self.usual_gap[channel], self.gap[channel])
         self.gap[channel] = 0

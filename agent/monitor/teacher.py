@@ -8,12 +8,14 @@ from agent.monitor.frames import Floats
 from agent.monitor.history import History, Rows
 from agent.monitor.journal import Journal
 from agent.monitor.labels import Label
-from agent.monitor.lessons import healthy_rows, telling_rows
+from agent.monitor.lessons import Align, healthy_rows, telling_rows
 from agent.monitor.saving import Table
 from ihomer_lite import Learner
 
 ROWS_PER_FRAME = 64
 _MOST_EPISODES = 24  # relearnt per fault, newest first
+_MOST_LESSON_ROWS = 4096  # A backlog of labels waits until the lesson is shorter than this.
+_REPORTS_PER_LESSON = 96  # frames that report a fault, for each lesson in health that answers them
 _EXAMPLES = 64  # kept per fault, and for no fault
 
 
@@ -28,6 +30,7 @@ class SavedTeacher(msgspec.Struct):
     taught: dict[str, Label]  # how far the journal has been applied
     lesson: Examples
     examples: dict[str, Examples]
+    credit: dict[str, float]
 
 
 class Teacher:
@@ -41,7 +44,11 @@ class Teacher:
     ) -> None:
         self._journal, self._history, self._alignment = journal, history, alignment
         self._features, self._faults = list(model.features), list(model.labels)
-        self._taught = dict(saved.taught) if saved else {}
+        added = set(self._faults) - set(saved.lesson.labels.names) if saved else set()
+        self._taught = _silent_on(added, saved.taught) if saved else {}
+        # Frames that only ever say "true" would teach that everything is that fault. For each fault, how many
+        # more may say so before the history must supply health; infinite once a frame has said "false".
+        self._credit = np.array([saved.credit.get(fault, 0.0) if saved else 0.0 for fault in self._faults])
         self._lesson = (
             self._unpacked(saved.lesson)
             if saved
@@ -61,6 +68,27 @@ class Teacher:
     @property
     def busy(self) -> bool:
         return len(self._lesson) > 0
+
+    @property
+    def unanswered(self) -> np.ndarray:
+        """For each fault, whether frames have reported it and a lesson in health is due."""
+        return self._credit < 0
+
+    def room(self, labels: Floats) -> int:
+        """How many of the frames with these labels may pass before `unanswered` changes."""
+        if len(labels) == 1 or np.isinf(self._credit).all():
+            return len(labels)
+        spent = np.cumsum(labels == 1, axis=0) > self._credit
+        due = np.where(self.unanswered, labels == 0, spent).any(axis=1)
+        return int(due.argmax()) + 1 if due.any() else len(labels)
+
+    def charge(self, labels: Floats) -> bool:
+        """Count the labels that came with frames. True if they have just made a lesson in health due."""
+        if np.isinf(self._credit).all():
+            return False
+        before = self._credit
+        self._credit = np.where((labels == 0).any(axis=0), np.inf, before - (labels == 1).sum(axis=0))
+        return bool((self.unanswered & (before >= 0)).any())
 
     def note(self, features: Floats, scene: int, labels: Floats) -> None:
         """Remember rows that carried their own labels."""
@@ -83,15 +111,17 @@ class Teacher:
         ]
         stale = [fault for fault in self._faults if any(fault in label.labels for label in withdrawn)]
         new = [label for label in standing if self._taught.get(label.id) != label]
-        if not new and not withdrawn:
+        unanswered = self.unanswered
+        if not new and not withdrawn and not unanswered.any():
             self.behind = False
+            return model
+        if not withdrawn and len(self._lesson) > _MOST_LESSON_ROWS:
             return model
 
         def align(rows: Rows) -> Floats:
             return self._alignment.apply_each(model, rows.scenes, rows.features.under(self._features))
 
-        orders = [self._journal.reach(label) for label in standing if any(label.labels.values())]
-        healthy = healthy_rows(self._history, self._features, orders, align)
+        healthy = self._healthy([label for label in standing if any(label.labels.values())], align)
         if healthy is None and not stale:
             return model  # Faults alone would teach that everything is one; wait for healthy running.
         for label in withdrawn:
@@ -103,7 +133,7 @@ class Teacher:
             self._file_noted()
             blocks += self._examples.values()
         if healthy is not None:
-            due = {label.id: label for label in new}
+            due = {label.id: label for label in new[:_MOST_EPISODES]}
             for fault in stale:
                 due |= {
                     label.id: label for label in [x for x in standing if fault in x.labels][-_MOST_EPISODES:]
@@ -115,12 +145,12 @@ class Teacher:
                     self._block(rows, ALIGNED, [label.labels.get(fault, np.nan) for fault in self._faults])
                 )
                 self._taught[label.id] = label
-            blocks += [self._block(healthy, ALIGNED, [0] * len(self._faults))] * (1 + len(due) // 4)
-            self.behind = False
+            absent = np.where(unanswered | bool(due or stale), 0, np.nan).tolist()
+            blocks += [self._block(healthy, ALIGNED, absent)] * (1 + len(due) // 4)
+            self._credit[unanswered] = _REPORTS_PER_LESSON
+            self.behind = len(new) > _MOST_EPISODES
         else:
-            self._taught = {
-                key: label for key, label in self._taught.items() if not label.labels.keys() & stale
-            }
+            self._taught = _silent_on(set(stale), self._taught)
         lesson = np.vstack(blocks)
         # A fixed stride of the golden ratio mixes the blocks evenly, with no random state to save.
         self._lesson = lesson[np.argsort(np.arange(len(lesson)) * 0.6180339887 % 1, kind="stable")]
@@ -137,7 +167,15 @@ class Teacher:
     def saved(self) -> SavedTeacher:
         self._file_noted()
         examples = {fault: self._packed(rows) for fault, rows in self._examples.items()}
-        return SavedTeacher(self._taught, self._packed(self._lesson), examples)
+        credit = dict(zip(self._faults, self._credit.tolist(), strict=True))
+        return SavedTeacher(self._taught, self._packed(self._lesson), examples, credit)
+
+    def _healthy(self, orders: list[Label], align: Align) -> Floats | None:
+        episodes = (self._history.episode(label.id) for label in orders[-_MOST_EPISODES:])
+        early = [episode for episode in episodes if not episode.judged.any()]
+        return healthy_rows(
+            self._history, self._features, list(map(self._journal.reach, orders)), early, align
+        )
 
     def _file_noted(self) -> None:
         if not self._noted:
@@ -169,6 +207,10 @@ class Teacher:
         return np.hstack(
             [examples.features.under([*self._features, ""]), examples.labels.under(self._faults)]
         )
+
+
+def _silent_on(faults: set[str], labels: dict[str, Label]) -> dict[str, Label]:
+    return {key: label for key, label in labels.items() if faults.isdisjoint(label.labels)}
 
 
 def _forgetting(model: Learner, faults: list[str]) -> Learner:

@@ -1,6 +1,6 @@
 """An asset's past frames and its label journal, in one size-capped SQLite file.
 
-Frames go into tiers by their number: three in four into tier 0, three in sixteen into tier 1, and so on.
+Frames are dealt into tiers: three in four into tier 0, three in sixteen into tier 1, and so on.
 Suspect frames have tiers of their own. At the cap the fullest tier loses its oldest rows, so the history
 thins with age, and no row is ever rewritten to achieve that.
 """
@@ -52,6 +52,12 @@ def _key(ts: float, serial: int) -> int:
     return int(min(max(ts, 0), CALENDAR_END) * 1000) << 16 | serial & 0xFFFF
 
 
+def _tier(serial: int) -> int:
+    """Steps of the golden ratio spread a tier evenly, where every 4th frame would keep time with a cycle."""
+    turn = serial * 0x9E3779B9 & 0xFFFFFFFF
+    return min((32 - turn.bit_length()) // 2, _TIERS - 1)
+
+
 class SqliteHistory:
     """All but `sync` belong to one thread, and none of them waits for the disk. `path=None` is temporary."""
 
@@ -64,7 +70,7 @@ class SqliteHistory:
             self._db.close()
             raise
         self._pending: defaultdict[str, list[tuple[int, float, int, int, bool, bytes]]] = defaultdict(list)
-        self._serial, self._allowance, self._last_ts = 0, float(_BURST), 0.0
+        self._allowance, self._last_ts = float(_BURST), 0.0
         self.counters = {"history_rows_lost": 0, "history_rows_thinned": 0}
 
     def _open(self) -> None:
@@ -84,6 +90,8 @@ class SqliteHistory:
         self._layout: tuple[list[str] | None, int] = (None, 0)
         self._sizes = Counter({table: self._value(f"SELECT count(*) FROM {table}") for table in _ALL_TABLES})
         self._label_bytes = self._value("SELECT total(length(episode)) FROM labels")
+        # Carried on, or a device that restarts often would never fill the sparse tiers, nor make room.
+        self._serial: int = max(self._value(f"SELECT max(key) FROM {t}") or 0 for t in _ALL_TABLES) & 0xFFFF
 
     def append(
         self, names: list[str], ts: Floats, features: Floats, scene: int, judged: bool, alarmed: np.ndarray
@@ -97,7 +105,6 @@ class SqliteHistory:
                 continue
             self._allowance -= cost
             self._serial += 1
-            tier = min(((self._serial & -self._serial).bit_length() - 1) // 2, _TIERS - 1)
             stored = (
                 _key(now, self._serial),
                 now,
@@ -106,7 +113,7 @@ class SqliteHistory:
                 judged,
                 data[row * width : (row + 1) * width],
             )
-            self._pending[_TABLES[suspect][tier]].append(stored)
+            self._pending[_TABLES[suspect][_tier(self._serial)]].append(stored)
             if self._serial % _BATCH == 0:
                 self.flush(make_room=True)
 

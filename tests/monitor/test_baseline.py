@@ -144,3 +144,44 @@ def test_set_points_and_slow_channels_are_not_bad_sensors():
     readings[np.arange(3000) % 20 > 0, 2] = np.nan
     rig.send(readings)
     assert not rig.raised()
+
+
+def send_slowly(rig, count, every, **shifts):
+    readings = rig.readings(count, **shifts)
+    readings[np.arange(count) % every > 0, 1] = np.nan
+    rig.send(readings)
+
+
+def test_a_jump_in_a_slow_channel_is_abnormal_and_one_spike_is_not():
+    rig = Rig(Monitor(settings()))
+    send_slowly(rig, 1000, 5), send_slowly(rig, 5, 5, vib=30), send_slowly(rig, 100, 5)
+    assert not rig.raised()
+    send_slowly(rig, 15, 5, vib=30)
+    assert rig.raised() == ["abnormal"]
+
+
+def test_a_channel_too_rare_for_the_first_baseline_gets_its_own():
+    rig = Rig(Monitor(settings(baseline={"duration": "10d", "frames": 20})))
+    send_slowly(rig, 36_000, 600), rig.raised()
+    send_slowly(rig, 1800, 600, vib=30)
+    assert rig.raised() == ["abnormal"]
+
+
+def test_rare_bursts_are_no_silent_sensor_until_they_stop():
+    rig = Rig(Monitor(settings(channels=["temp"], waveforms={"vib": {"rate": 4000}})))
+    readings = rig.rng.normal(size=(1000, 6))
+    readings[(np.arange(1000) % 60 != 50) | (np.arange(1000) > 600), 1:] = np.nan
+    rig.send(readings[:600])
+    assert not rig.raised()
+    rig.send(readings[600:])
+    assert "sensor:vib_rms" in rig.raised()
+
+
+@pytest.mark.parametrize(("modes", "condition"), [(["a", "b", "c"], "normal"), (["b", "a"], "learning")])
+def test_a_regime_never_inherits_another_categorys_baseline(modes, condition):
+    def by(modes):
+        return settings(categories={"amps": modes}, regime={"channel": "amps"})
+
+    rig = Rig(Monitor(by(["a", "b"])))
+    rig.send(rig.readings(400) * [1, 1, 1, 0])
+    assert rig.monitor.reconfigured(by(modes)).state().condition == condition

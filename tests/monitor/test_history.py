@@ -50,3 +50,20 @@ def test_a_newer_format_is_refused_by_name(tmp_path):
     sqlite3.connect(tmp_path / "h.db").execute("PRAGMA user_version = 2").connection.close()
     with pytest.raises(InputError, match="format 2"):
         SqliteHistory(tmp_path / "h.db", 2**20)
+
+
+@pytest.mark.parametrize("period", [2, 16, 60])
+def test_a_thinned_sample_sees_every_phase_of_a_cycle(period):
+    history = SqliteHistory(None, 2**24)
+    fill(history, START + np.arange(30_000.0))
+    rows = history.select(NAMES, START, START + 30_000, 768, alarmed=False)
+    assert len(set(rows.features.rows[:, 0] % period)) == period
+
+
+def test_the_cap_holds_on_a_device_that_restarts_often(tmp_path):
+    names = [f"c{number}" for number in range(100)]
+    for day in range(20):
+        history = SqliteHistory(tmp_path / "h.db", 2**19)
+        fill(history, START + 600.0 * np.arange(144 * day, 144 * (day + 1)), names=names)
+        history.close()
+    assert (tmp_path / "h.db").stat().st_size < 1.4 * 2**19

@@ -131,6 +131,62 @@ def test_a_label_is_learnt_after_a_restart_whenever_the_model_was_saved(tmp_path
     assert names(rig, BEARING) == ["bearing"]
 
 
+@pytest.mark.parametrize(("before", "frames"), [(600, 1), (600, 2000), (0, 60)])
+def test_frames_that_only_ever_say_true_do_not_make_health_a_fault(before, frames):
+    rig = Rig(Monitor(settings(labels=["bearing", "leak"]), SqliteHistory(None, 2**24)))
+    if before:
+        rig.run(before)
+    rig.run(frames, [1, np.nan], **BEARING), rig.run(100)
+    assert rig.monitor.state().alarms == []
+    assert names(rig, BEARING) == ["bearing"]
+
+
+def test_a_fault_is_named_when_each_frame_carries_one_channel():
+    rig = Rig(Monitor(settings(labels=["bearing"]), SqliteHistory(None, 2**24)))
+    whole = rig.readings
+    rig.readings = lambda count, **shifts: np.where(
+        np.arange(count)[:, None] % 4 == np.arange(4), whole(count, **shifts), np.nan
+    )
+    rig.run(600), taught(rig)
+    assert names(rig, BEARING) == ["bearing"]
+
+
+def test_a_fault_that_kept_coming_on_the_first_day_is_learnt_from_one_order():
+    rig = Rig(Monitor(settings(labels=["bearing"], baseline={}), SqliteHistory(None, 2**24)))
+    for _ in range(5):
+        rig.run(60, **BEARING), rig.run(70)
+    taught(rig)
+    assert names(rig, BEARING) == ["bearing"]
+
+
+def test_a_reported_stretch_is_left_out_of_the_baseline_and_made_up_for():
+    rig = Rig(Monitor(settings(labels=["bearing"]), SqliteHistory(None, 2**24)))
+    rig.run(100)
+    rig.monitor.label(Label("wo", *rig.run(280, **BEARING), {"bearing": True}))
+    assert rig.monitor.state().progress == 0.25
+    rig.run(300), rig.run(30, vib=12)
+    assert "abnormal" in rig.raised()
+
+
+def test_a_label_that_returns_to_the_config_is_relearnt_from_its_orders():
+    rig = plant()
+    taught(rig), rig.run(50)
+    rig.monitor = rig.monitor.reconfigured(settings(labels=["leak"])).reconfigured(rig.monitor.settings)
+    assert names(rig, BEARING) == ["bearing"]
+
+
+def test_a_backlog_of_orders_is_learnt_to_the_last_in_bounded_memory():
+    rig = plant()
+    last = Label("last", *rig.run(60, **BEARING), {"bearing": True})
+    empty = len(rig.monitor.save("learning"))
+    for number in range(100):
+        rig.monitor.label(Label(f"check-{number}", START, START + 600, {"leak": False}))
+    rig.monitor.label(last)
+    assert len(rig.monitor.save("learning")) < empty + 500_000
+    rig.monitor.finish_lessons()
+    assert names(rig, BEARING) == ["bearing"]
+
+
 def test_a_horizon_brings_the_alarm_forward():
     def frames_to_name(horizon):
         rig = plant(horizon=horizon)

@@ -98,6 +98,32 @@ def test_uptime_is_anchored_to_arrival_through_a_backlog_and_a_reboot():
     assert ts == pytest.approx([*(START + live), START + 20, START + 21, START + 90], abs=0.05, rel=0)
 
 
+def test_millis_stays_uptime_when_it_grows_as_large_as_a_date():
+    live = np.arange(10.0)
+    assert times(1e9 - 5000 + live * 1000, START + live)[0] == pytest.approx(START + live, abs=0.05, rel=0)
+
+
+def test_a_board_that_has_learnt_the_date_is_believed_from_then_on():
+    later = START + START / 1000  # when its millis() would have equalled the date
+    assert times([0, START, later - 50], [START, START + 1, later])[0] == [START, START, later - 50]
+
+
+def test_frames_that_only_report_faults_give_the_same_result_in_any_batches():
+    def probabilities(batch):
+        rig = Rig(Monitor(settings(labels=["bearing"]), SqliteHistory(None, 2**20)))
+        faulty = (np.arange(900) % 400 < 120)[:, None]
+        readings, labels = rig.readings(900) + faulty * [0, 1, 0, 0], np.where(faulty, 1, np.nan)
+        parts = [rig.send(readings[at : at + batch], labels[at : at + batch]) for at in range(0, 900, batch)]
+        return np.concatenate([part.probabilities for part in parts]).tolist()
+
+    assert probabilities(1) == probabilities(37) == probabilities(900)
+
+
+def test_a_label_cannot_take_the_name_of_a_channels_alarm():
+    with pytest.raises(msgspec.ValidationError, match="cannot be called 'sensor:vib'"):
+        settings(labels=["sensor:vib"])
+
+
 def test_time_that_steps_back_or_leaps_is_counted_and_is_not_running_time():
     _, monitor = times([START, START + 1, START - 86400, START - 86399, START + 9e6], np.nan)
     assert (monitor.frames, monitor.counters["clock_steps_back"], monitor.counters["clock_leaps"]) == (
@@ -115,7 +141,7 @@ def test_windows_and_categories_become_features():
         builder.add({"x": x, "mode": mode})
     Monitor(chosen, history).process(builder.take())
     rows = history.select(["mode=a", "mode=b", "x:mean", "x:spread", "x:slope"], 0, 1e9, 9, alarmed=False)
-    expected = [[0, 1, 4, np.std([1, 3, 8], ddof=1), 3.5], [np.nan, np.nan, 5.5, np.std([3, 8], ddof=1), 5]]
+    expected = [[0, 1, 4, np.std([1, 3, 8], ddof=1), 3.5], [0, 1, 19 / 3, np.std([3, 8, 8], ddof=1), 2.5]]
     np.testing.assert_allclose(rows.features.rows[2:], expected, rtol=1e-6)
 
 
