@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from functools import cache
 from types import UnionType
@@ -27,13 +28,18 @@ _TYPE_WORDS = {
 }
 
 
+class _UnknownKey(InputError):
+    key: object
+
+
 def typed(value: object, kind: type[T], path: KeyPath = ()) -> T:
     """`value` as a `kind`, or an `InputError` for the innermost key that is wrong."""
     try:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError as error:
         for key, child, child_kind in _children(value, kind, path):
-            typed(child, child_kind, (*path, key))
+            with _placing_unknown_keys(kind, path):
+                typed(child, child_kind, (*path, key))
         raise InputError(f"{dotted(path)}: " * bool(path) + printable(_explained(error, kind))) from None
 
 
@@ -41,7 +47,8 @@ def check_part(value: object, kind: Any, path: KeyPath = ()) -> None:
     """Check a template or a patch: its keys and single values, but not whether it is complete."""
     if isinstance(value, dict) and _is_table(_bare(kind)):
         for key, child, child_kind in _children(value, kind, path):
-            check_part(child, child_kind, (*path, key))
+            with _placing_unknown_keys(kind, path):
+                check_part(child, child_kind, (*path, key))
     elif value is not None:
         typed(value, kind, path)
 
@@ -64,8 +71,23 @@ def _children(value: object, kind: Any, path: KeyPath) -> Iterator[tuple[object,
         fields = _fields(kind)
         for key in value:
             if key not in fields:
-                raise InputError(f"unknown key {dotted((*path, key))}; {_hint(key, kind)}")
+                error = _UnknownKey(f"unknown key {dotted((*path, key))}; {_hint(key, kind)}")
+                error.key = key
+                raise error
         yield from ((key, child, fields[key]) for key, child in value.items())
+
+
+@contextmanager
+def _placing_unknown_keys(kind: Any, path: KeyPath) -> Iterator[None]:
+    """In TOML, a key added at the end of a file falls into the last table. Say where it belongs."""
+    try:
+        yield
+    except _UnknownKey as error:
+        table = _bare(kind)
+        if get_origin(table) is dict or not _is_table(table) or error.key not in _fields(table):
+            raise
+        place = f"directly under {dotted(path)}" if path else "at the top, above the first table"
+        raise InputError(f"{error}, but {error.key} belongs {place}") from None
 
 
 def _hint(key: str, kind: Any) -> str:

@@ -44,6 +44,8 @@ def test_an_asset_is_laid_over_its_template():
         ("", "alarms.on_dely = 2", "unknown key assets.pump1.alarms.on_dely; the nearest is 'on_delay'"),
         ("", "sensors.ranges.vib.hihg = 2", "assets.pump1.sensors.ranges.vib.hihg; the nearest is 'high'"),
         ("", 'run = { chanel = "vib" }', "assets.pump1.run.chanel; the nearest is 'channel'"),
+        ("", 'trust = "broker"', "but trust belongs at the top, above the first table"),
+        ("", "[assets.pump1.alarms]\nhorizon = 5", "but horizon belongs directly under assets.pump1"),
         ("", 'templat = "x"', "the nearest is 'template'"),
         ("[templates.unused]\nlables = []", "", "templates.unused.lables; the nearest is 'labels'"),
         ("[templates.pump]", 'template = "pmup"', "there is no template 'pmup'; the nearest is 'pump'"),
