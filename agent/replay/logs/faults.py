@@ -2,9 +2,10 @@
 
 import math
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import repeat
 
 from agent.errors import InputError
 from agent.replay.logs import cells
@@ -46,38 +47,51 @@ class FaultColumn:
         return parse
 
 
-def fault_column(
-    name: str, logs: Sequence[Log], missing: Collection[str], *, coded: bool
-) -> FaultColumn | None:
-    """None for a column of flags. Numbers are names only if the user says that it is `coded`."""
-    faults: dict[str, str] = {}
-    says_healthy = False
-    for cell in _cells(name, logs):
-        if _is_unknown(cell, missing):
+def fault_columns(
+    names: Iterable[str], logs: Sequence[Log], missing: Collection[str], coded: Collection[str]
+) -> dict[str, FaultColumn]:
+    """Those of the label columns that hold names. Numbers are names only in the `coded` ones."""
+    faults: dict[str, dict[str, str]] = {name: {} for name in names}
+    says_healthy = set()
+    for name, cell in _cells(faults, logs):
+        if name not in faults or _is_unknown(cell, missing):
             continue
-        if not coded and cells.is_flag_or_number(cell):
-            return None
-        if is_healthy(cell):
-            says_healthy = True
-            continue
-        for fault in named_in(cell):
-            faults.setdefault(fold(fault), fault)
-            if len(faults) > MAX_LABELS or len(fault) > MAX_NAME:
-                raise InputError(
-                    f"label column {name!r} holds free text, such as {cell!r:.40}, not the names of at most "
-                    f"{MAX_LABELS} faults"
-                )
-    return FaultColumn(sorted(faults.values(), key=fold), not says_healthy) if faults else None
+        if name not in coded and cells.is_flag_or_number(cell):
+            del faults[name]
+        elif is_healthy(cell):
+            says_healthy.add(name)
+        else:
+            _add(faults[name], name, cell)
+    return {
+        name: FaultColumn(sorted(found.values(), key=fold), name not in says_healthy)
+        for name, found in faults.items()
+        if found
+    }
 
 
-def _cells(name: str, logs: Sequence[Log]) -> Iterator[str]:
-    """What the survey saw comes first, which settles a column of flags without reading the log again."""
-    having = [log for log in logs if name in log.at]
-    for log in having:
-        yield from log.survey.columns[log.at[name]].values
-    for log in having:
-        for block in log.table.blocks():
-            yield from dict.fromkeys(block.columns[log.at[name]])
+def _add(faults: dict[str, str], column: str, cell: str) -> None:
+    for fault in named_in(cell):
+        faults.setdefault(fold(fault), fault)
+        if len(faults) > MAX_LABELS or len(fault) > MAX_NAME:
+            raise InputError(
+                f"label column {column!r} holds free text, such as {cell!r:.40}, not the names of at most "
+                f"{MAX_LABELS} faults"
+            )
+
+
+def _cells(open_names: Collection[str], logs: Sequence[Log]) -> Iterator[tuple[str, str]]:
+    """Each column's different cells, for as long as the caller keeps it among the `open_names`.
+
+    What the survey saw comes first, which settles most columns of flags without reading the log again.
+    """
+    for log in logs:
+        for name in log.at.keys() & open_names:
+            yield from zip(repeat(name), log.survey.columns[log.at[name]].values)
+    for log in logs:
+        blocks = log.table.blocks()
+        while (names := log.at.keys() & open_names) and (block := next(blocks, None)):
+            for name in names:
+                yield from zip(repeat(name), dict.fromkeys(block.columns[log.at[name]]))
 
 
 def _is_unknown(cell: str, missing: Collection[str]) -> bool:

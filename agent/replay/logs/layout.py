@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from agent.config.checking import nearest
 from agent.errors import InputError
 from agent.monitor.settings import BUILT_IN_ALARMS, FRAME_KEYS, MonitorSettings, SensorSettings
-from agent.replay.logs.faults import MAX_LABELS, FaultColumn, fault_column
+from agent.replay.logs.faults import MAX_LABELS, FaultColumn, fault_columns
 from agent.replay.logs.json_table import ARRIVAL, LIST_CELL, JsonTable
 from agent.replay.logs.log import Log
 from agent.replay.logs.names import LABEL_PREFIX, fold, match, select, union, unused
@@ -123,11 +123,7 @@ def _split_by_name(
     notes: Notes,
 ) -> tuple[dict[str, str], dict[str, tuple[str, FaultColumn]]]:
     """A column that holds the names of faults gives way to a label for each."""
-    held = {
-        column: found
-        for label, column in columns.items()
-        if label not in known and (found := fault_column(column, logs, missing, coded=column in coded))
-    }
+    held = fault_columns((columns[label] for label in columns if label not in known), logs, missing, coded)
     labels = {label: column for label, column in columns.items() if column not in held}
     uses = Counter(map(fold, chain(labels, *(found.faults for found in held.values()))))
     named = {}

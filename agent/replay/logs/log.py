@@ -1,13 +1,14 @@
 """One log, with its columns known by the names of the whole stream."""
 
 from collections.abc import Collection, Sequence
+from functools import cached_property
 
 from agent.errors import InputError
 from agent.replay.logs import clock, dates
 from agent.replay.logs.names import match
 from agent.replay.logs.options import ReadOptions
 from agent.replay.logs.survey import Column, Survey
-from agent.replay.logs.table import Table, joined
+from agent.replay.logs.table import Block, Table, joined
 
 _FEWEST_ROWS = 20  # in which to see a pattern
 
@@ -62,13 +63,19 @@ class Log:
 
     def interleaves(self, name: str) -> bool:
         """Whether rows share their times and this column tells them apart, as a tag's name does."""
-        if not self.time or name not in self.at:
+        if name not in self.at or not self._shared_times:
             return False
-        rows = next((block for block in self.table.blocks() if block.lines), None)
-        times = joined(rows, self.time) if rows else []
-        if not rows or len(times) < _FEWEST_ROWS or len(set(times)) > 0.6 * len(times):
-            return False
+        times, rows = self._shared_times
         return len(set(zip(times, rows.columns[self.at[name]], strict=True))) == len(times)
+
+    @cached_property
+    def _shared_times(self) -> tuple[list[str], Block] | None:
+        """The first rows and their times, if most of them share a time with another."""
+        rows = next((block for block in self.table.blocks() if block.lines), None) if self.time else None
+        if not rows or len(rows.lines) < _FEWEST_ROWS:
+            return None
+        times = joined(rows, self.time)
+        return (times, rows) if len(set(times)) <= 0.6 * len(times) else None
 
     def _is_newest_first(self, order: str) -> bool:
         column = self.survey.columns[self.time[0]]
