@@ -2,6 +2,7 @@
 # Build the package for aarch64 and armhf, and test it under qemu-user.
 #
 #   scripts/arm.sh [WORK]        WORK (default build/arm) keeps the sysroots between runs
+#   FULL=1 scripts/arm.sh        also the long learning tests, which are slow under emulation
 #
 # Nothing is installed on this machine, and it needs no binfmt handler.
 set -euo pipefail
@@ -106,8 +107,9 @@ for runner in native "$work"/{arm64,armhf}/python; do
 assert r["micro_f1"] > 0.5'
 done
 
-# Left out: the files that compare with an oracle, or that make a build of their own.
+# Left out: the files that compare with an oracle, and those meant for the checked build.
 mapfile -t tests < <(grep -LE '(import|from) (river|scipy|sklearn)|IHOMER_CHECKED' tests/learner/test_*.py)
+[[ -n ${FULL-} ]] || tests+=(-k "test_base or resume or checkpoint or missing or unknown")
 for arch in arm64 armhf; do
     step "The learners' tests on $arch"
     "$work/$arch/python" -m pytest -q --noconftest -p no:cacheprovider --durations 5 "${tests[@]}"
