@@ -3,7 +3,8 @@
 import operator
 from abc import ABC, abstractmethod
 from collections import Counter, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -41,6 +42,8 @@ class Learner(ABC):
     """
 
     name: ClassVar[str]
+    #: Set while a checkpoint is restored, so that a false one is refused before its arrays are allocated.
+    _check_table: Callable[[Table], None] | None = None
 
     def __init__(
         self,
@@ -77,6 +80,9 @@ class Learner(ABC):
                 f"a memory_budget of {self.memory_budget} bytes is too small for {width} features and "
                 f"{count} labels: {enough} would do"
             )
+        if self._check_table:
+            self._check_table(self._table)
+            del self._check_table
         self._arrays = allocate(self._table)
         self._random = random_kernel.Random(self._arrays, self.seed)
         self._scaler = scaler_kernel.Scaler(self._arrays, self._random)
@@ -248,8 +254,10 @@ class Learner(ABC):
         compact = bool(settings.pop("compact", False))
         del settings["learner"]
         reference = settings.pop("reference", None)
+        model = cls.__new__(cls)
+        model._check_table = partial(checkpoint.check_sizes, stored, compact)
         try:
-            model = cls(**settings)
+            cls.__init__(model, **settings)
             model.reference = _reference(reference, model.features)
         except (TypeError, ValueError) as error:
             raise ValueError(f"the checkpoint's settings are not valid: {error}") from error

@@ -6,6 +6,7 @@ those that can be rebuilt, and keeps stored readings as one byte each.
 """
 
 import io
+import math
 import zlib
 from typing import Any
 
@@ -53,12 +54,24 @@ def read(data: bytes) -> tuple[dict[str, Any], dict[str, Any]]:
     return rest[0], rest[1]
 
 
-def restore(stored: dict[str, Any], compact: bool, table: Table, arrays: Arrays) -> None:
-    """Fill ``arrays``, refusing any value outside its field's range."""
+def check_sizes(stored: dict[str, Any], compact: bool, table: Table) -> None:
+    """Refuse arrays that are too short for the model that the settings describe, before it is allocated."""
     fields = _saved(table, compact)
     if stored.keys() != fields.keys():
-        raise ValueError("the checkpoint is damaged: it does not hold this learner's arrays")
+        raise ValueError("it does not hold this learner's arrays")
     for name, field in fields.items():
+        data, count = stored[name], math.prod(field.shape)
+        try:
+            size = len(zlib.decompressobj().decompress(data, count + 1) if compact else data)
+        except (TypeError, zlib.error):
+            size = -1
+        if size < count:  # every encoding takes a byte a value, or more
+            raise ValueError(f"its arrays do not fit them, for {name} is too short")
+
+
+def restore(stored: dict[str, Any], compact: bool, table: Table, arrays: Arrays) -> None:
+    """Fill ``arrays``, refusing any value outside its field's range."""
+    for name, field in _saved(table, compact).items():
         try:
             arrays[name][...] = _decode(stored.pop(name), field, compact)
         except (ValueError, TypeError, IndexError, zlib.error) as error:

@@ -5,6 +5,7 @@ A bad index may pass unseen in the normal build: scripts/test-checked.sh runs th
 
 import json
 import os
+import tracemalloc
 import zlib
 from functools import cache
 
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 
 from ihomer_lite import LEARNERS, from_bytes
 from tests.support.learners import FEATURES, LABELS, episodes, in_range, new, resealed
+from tests.support.streams import names
 
 pytestmark = [
     pytest.mark.parametrize("compact", [False, True], ids=["full", "compact"]),
@@ -141,3 +143,31 @@ def test_any_value_for_a_setting_or_an_array(learner, compact, part, place, valu
             del parts[part][key]
 
     refused_or_safe(resealed(checkpoint(learner, compact), change))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda parts: parts[2].update(memory_budget=2**30, features=names("x", 2000)),
+        lambda parts: parts[2].update(memory_budget=2**30, features=names("x", 200), labels=names("y", 200)),
+        lambda parts: parts[2].update(memory_budget=2**40),
+        lambda parts: parts[3].update(dict.fromkeys(parts[3], deflated_zeros())),
+    ],
+    ids=["features", "labels", "budget", "inflation"],
+)
+def test_a_small_checkpoint_that_claims_a_huge_model_is_refused_before_it_is_allocated(
+    learner, compact, change
+):
+    data = resealed(checkpoint(learner, compact), change)
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match="checkpoint"):
+            from_bytes(data)
+        assert tracemalloc.get_traced_memory()[1] < 2 * len(data) + 4 * 2**20
+    finally:
+        tracemalloc.stop()
+
+
+@cache
+def deflated_zeros():
+    return zlib.compress(bytes(2**25))
