@@ -106,7 +106,8 @@ def _coarsen(rows: Array) -> bytes:
     codes = np.full(rows.shape[::-1], _LEVELS, np.uint8)
     for index, column in enumerate(rows.T):
         present = ~np.isnan(column)
-        if (values := np.unique(column[present])).size:
+        values, _ = np.unique(column[present], return_counts=True)  # Without counts it imports 1 MB of np.ma.
+        if values.size:
             spread = np.sqrt(np.diff(values.astype(float), prepend=values[0])).cumsum()
             nearest = np.interp(np.linspace(0, spread[-1], _LEVELS), spread, np.arange(values.size))
             levels[index] = values[nearest.round().astype(int)]
