@@ -16,6 +16,8 @@ from agent.monitor.teacher import SavedTeacher, Teacher
 from ihomer_lite import LEARNERS, LateLabels, Learner, from_bytes
 
 _RETRY_FRAMES = 32
+# A frame's share of a lesson: the faster frames come, the less each is held up.
+_LEAST_ROWS, _MOST_ROWS, _ROWS_PER_SECOND = 8, 64, 16
 
 
 class SavedFaults(msgspec.Struct):
@@ -86,7 +88,7 @@ class FaultModel:
                 self._earlier_revisions += self.model.rows_learnt + 1
                 self._use(planned)
 
-    def room(self, frame: int, labels: Floats) -> int:
+    def room(self, frame: int, labels: Floats, elapsed: float) -> int:
         """Do this frame's share of slow work. Returns how many of the frames may pass before the next."""
         teacher = self._teacher
         if not teacher:
@@ -95,14 +97,14 @@ class FaultModel:
             self.catch_up()
         self._fresh = False
         if teacher.busy:
-            teacher.teach(self.model)
+            teacher.teach(self.model, min(max(int(elapsed * _ROWS_PER_SECOND), _LEAST_ROWS), _MOST_ROWS))
             return 1
         return teacher.room(labels[: _RETRY_FRAMES - frame % _RETRY_FRAMES] if teacher.behind else labels)
 
     def finish_lessons(self) -> None:
         self.catch_up()
         while self._teacher and self._teacher.busy:
-            self._teacher.teach(self.model)
+            self._teacher.teach(self.model, _MOST_ROWS)
             if not self._teacher.busy:
                 self.catch_up()
 

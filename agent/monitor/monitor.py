@@ -92,7 +92,7 @@ class Monitor:
                 settings, self._features.names, self._alignment, self._journal, history, label_delay, learning
             )
             self._idle_model = b""
-        self._silent_for = 0.0
+        self._silent_for = self._wall_time = 0.0
 
     @property
     def model(self) -> Learner | None:
@@ -119,9 +119,9 @@ class Monitor:
                 start += len(parts[-1].ts)
         return parts[0] if len(parts) == 1 else self._joined(parts)
 
-    def tick(self, silent_for: float) -> list[Event]:
-        """Call about once a second, with the monotonic time since the last frame."""
-        self._silent_for = silent_for
+    def tick(self, silent_for: float, wall_time: float = 0) -> list[Event]:
+        """Call each second, with the monotonic time since the last frame. `wall_time` serves until a first."""
+        self._silent_for, self._wall_time = silent_for, wall_time
         events: list[Event] = [*self._panel.expire(self._now, self.frames)] if self.frames else []
         interval, no_data = self._signals.clock.interval, self._panel.alarms["no-data"]
         patience = seconds(
@@ -219,7 +219,7 @@ class Monitor:
 
     @property
     def _now(self) -> float:
-        return (self._signals.clock.now if self.frames else 0) + self._silent_for
+        return self._signals.clock.now + self._silent_for if self.frames else self._wall_time
 
     def _labels_changed(self, label: Label | None) -> bool:
         if label and any(label.labels.values()):
@@ -234,7 +234,7 @@ class Monitor:
         scene = self._baseline.scene(regime)
         one_sided = []
         if self._faults:
-            frames = frames[0 : self._faults.room(first, frames.labels)]
+            frames = frames[0 : self._faults.room(first, frames.labels, frames.elapsed[0])]
             one_sided = self._faults.one_sided
         frames = frames[0 : min(self._baseline.room(regime, frames), panel.room(frames.ts))]
         self._silent_for = 0.0
@@ -243,6 +243,9 @@ class Monitor:
 
         verdicts, abnormal = panel.new_verdicts(frames), panel.abnormal_column
         judgement = self._baseline.judge(regime, frames, verdicts[:, abnormal])
+        was_abnormal = panel.alarms["abnormal"].raised
+        if not judgement.judged:  # A regime with no baseline cannot say that the trouble is over.
+            verdicts[:, abnormal] = PAUSE
         features = self._features.compute(frames)
         probabilities, decisions = np.empty((len(frames), 0)), np.empty((len(frames), 0), bool)
         if self._faults:
@@ -251,7 +254,6 @@ class Monitor:
             if not self._alignment.ready(self._faults.model, scene):
                 verdicts[:, :abnormal] = PAUSE
         why = partial(explain, self.settings, self._baseline.references.get(scene), frames, judgement.blame)
-        was_abnormal = panel.alarms["abnormal"].raised
         changes, raised = panel.advance(frames, first, verdicts, probabilities, why)
         events += changes
         if (
@@ -266,7 +268,7 @@ class Monitor:
             alarmed = raised[:, : abnormal + 1]
             if one_sided:  # or such an alarm would keep from the history the health that ends it
                 alarmed = np.delete(alarmed, one_sided, axis=1)
-            suspect = alarmed.any(axis=1) | (verdicts[:, abnormal] >= HOLD)
+            suspect = alarmed.any(axis=1) | (judgement.judged & (verdicts[:, abnormal] >= HOLD))
             suspect |= (frames.labels == 1).any(axis=1)
             steady = frames.phases == STEADY
             self._history.append(
@@ -277,7 +279,8 @@ class Monitor:
                 judgement.judged,
                 suspect[steady],
             )
-        self._baseline.learn(regime, frames)
+        if judgement.judged or not was_abnormal:
+            self._baseline.learn(regime, frames)
         self.frames += len(frames)
         return Outcome(
             events, frames.ts, probabilities, decisions, raised[:, abnormal], frames.phases != STOPPED

@@ -12,7 +12,6 @@ from agent.monitor.lessons import Align, healthy_rows, telling_rows
 from agent.monitor.saving import Table
 from ihomer_lite import Learner
 
-ROWS_PER_FRAME = 64
 _MOST_EPISODES = 24  # relearnt per fault, newest first
 _MOST_LESSON_ROWS = 4096  # A backlog of labels waits until the lesson is shorter than this.
 _REPORTS_PER_LESSON = 96  # frames that report a fault, for each lesson in health that answers them
@@ -156,8 +155,8 @@ class Teacher:
         self._lesson = lesson[np.argsort(np.arange(len(lesson)) * 0.6180339887 % 1, kind="stable")]
         return model
 
-    def teach(self, model: Learner) -> None:
-        rows, self._lesson = self._lesson[:ROWS_PER_FRAME], self._lesson[ROWS_PER_FRAME:]
+    def teach(self, model: Learner, count: int) -> None:
+        rows, self._lesson = self._lesson[:count], self._lesson[count:]
         width = len(self._features)
         features = self._alignment.apply_each(model, rows[:, width], rows[:, :width])
         model.learn(features, self._targets(rows), watch_drift=False)

@@ -68,7 +68,7 @@ class Asset:
     def tick(self, now: float) -> list[Event]:
         self._record(Recorder.flush)
         self.feed.revive()
-        return self.monitor.tick(now - self._heard_at)
+        return self.monitor.tick(now - self._heard_at, time.time())
 
     def label(self, label: Label) -> bool:
         if is_new := self.monitor.label(label):

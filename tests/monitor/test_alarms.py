@@ -75,3 +75,7 @@ def test_a_threshold_replaces_the_models_own():
     outcome = rig.send(np.vstack([rig.readings(50), rig.readings(50, vib=3)]))
     assert ((outcome.probabilities > 0.5) & (outcome.probabilities < 0.9)).any()
     assert (outcome.decisions == (outcome.probabilities >= 0.9)).all()
+
+
+def test_no_data_before_any_frame_has_the_wall_time():
+    assert [event.ts for event in Monitor(LIMITED).tick(900, 1767225600)] == [1767225600]

@@ -185,3 +185,9 @@ def test_a_regime_never_inherits_another_categorys_baseline(modes, condition):
     rig = Rig(Monitor(by(["a", "b"])))
     rig.send(rig.readings(400) * [1, 1, 1, 0])
     assert rig.monitor.reconfigured(by(modes)).state().condition == condition
+
+
+def test_a_new_regime_neither_clears_nor_learns_a_fault_that_another_has_seen():
+    rig = learnt_rig(regime={"channel": "amps", "edges": [17]})
+    rig.run(30, vib=20), rig.run(600, amps=30, vib=20)
+    assert (rig.monitor.state().alarms, rig.monitor.state().progress) == (["abnormal"], 0)

@@ -229,3 +229,22 @@ def test_faults_are_still_named_after_a_rebaseline_at_a_new_level():
     rig.run(600)
     assert rig.raised() == []
     assert names(rig, BEARING) == ["bearing"]
+
+
+def test_a_first_baseline_full_of_faults_does_not_magnify_a_later_one():
+    rig = Rig(Monitor(settings(labels=["bearing", "leak"], baseline={}), SqliteHistory(None, 2**24)))
+    rig.run(300)
+    order = Label("wo", *rig.run(400, vib=12), {"bearing": True})
+    rig.run(3000), rig.monitor.label(order), rig.run(100), rig.monitor.rebaseline()
+    rig.raised(), rig.run(3000)
+    assert rig.raised() == []
+
+
+def test_a_model_moves_to_a_sister_whose_sensors_have_another_gain():
+    rig = plant()
+    taught(rig), rig.run(50)
+    sister = Rig(Monitor(rig.monitor.settings), 1)
+    sister.send(sister.readings(600) / 10)
+    sister.monitor.adopt(from_bytes(rig.monitor.model.to_bytes()))
+    sister.send(np.vstack([sister.readings(300), sister.readings(40, **BEARING)]) / 10)
+    assert {(event.alarm, event.frame >= 900) for event in sister.events} == {("abnormal", True), ("bearing", True)}
