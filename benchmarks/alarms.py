@@ -18,6 +18,7 @@ from agent.simulator.machine import Machine, simulate
 from agent.simulator.scenario import DAY, Scenario
 from agent.simulator.settings import monitor_settings
 from agent.store.history import SqliteHistory
+from tests.support.slow_plant import slow_plant
 
 
 def watch(readings: Floats, baseline_rows: int, interval: float) -> Outcome:
@@ -55,6 +56,22 @@ def noise(seed: int, interval: float) -> None:
             readings[2880:, 0] += np.linspace(0, 10, 43_200)
             on.append(watch(readings, 2880, interval).abnormal[2880 : 2880 + 25_920].mean())
         print(f"{correlation:4} | {sum(alarms)}, {max(alarms)} | mean {np.mean(on):.0%}, least {min(on):.0%}")
+
+
+def slow(seed: int) -> None:
+    print("\nslow channels at 1 Hz, 10 seeds: channels | alarms in 20 days | steps of 2, 4 and 8 sigma found")
+    for width in (6, 30):
+        alarms, found = 0, np.zeros(3, int)
+        for rng in np.random.default_rng(seed).spawn(10):
+            readings = slow_plant(rng, 3 * 86_400 + 3 * 7200, width)
+            for place, size in enumerate((2, 4, 8)):  # an hour of each, then an hour without
+                readings[3 * 86_400 + place * 7200 :][:3600, place] += size * readings[:86_400, place].std()
+            outcome = watch(readings, 86_400, 1)
+            alarms += sum(
+                event.frame < 3 * 86_400 and getattr(event, "active", True) for event in outcome.events
+            )
+            found += outcome.abnormal[3 * 86_400 :].reshape(3, -1)[:, :3600].mean(axis=1) > 0.5
+        print(f"{width:4} | {alarms} | {', '.join(map(str, found))} of 10")
 
 
 def alarm_spans(machine: Machine) -> list[tuple[str, float, float]]:
@@ -123,5 +140,6 @@ if __name__ == "__main__":
         skab(arguments.skab)
     for seconds in (60, 1):
         noise(arguments.seed, seconds)
+    slow(arguments.seed)
     for kelvin in (0, 5):
         year(arguments.seed, kelvin)

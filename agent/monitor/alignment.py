@@ -63,9 +63,13 @@ class Alignment:
             (centre, spread), (model_centre, model_spread) = own.channels[channel], model.reference[channel]
             if not own.frozen and abs(centre - model_centre) < 3 * model_spread:
                 continue  # An early estimate is too rough for a small correction.
-            # A sensor with another gain scales level and spread alike. Spreads alone are too rough to go by.
+            # A sensor with another gain scales level and spread alike. Spreads alone are too rough.
             gain = model_spread / spread
-            if own.frozen and not 0.5 < gain < 2 and abs(gain * centre - model_centre) < abs(model_centre) / 2:
+            if (
+                own.frozen
+                and not 0.5 < gain < 2
+                and abs(gain * centre - model_centre) < abs(model_centre) / 2
+            ):
                 gains[column] = gain
             offsets[column] = (model_centre - gains[column] * centre) * has_level
         return (gains, offsets) if offsets.any() or (gains != 1).any() else None

@@ -53,14 +53,8 @@ def fit_baseline(names: list[str], rows: Floats, follows: np.ndarray, duration: 
         LEAST_VARIANCE_RATIO, 2 * _smooth(np.minimum(surprises**2, 36), SPREAD).max(axis=0)
     )
 
-    # Channels that are often absent cannot explain the others.
-    filled = np.nan_to_num(z) * (np.isnan(z).mean(axis=0) < 0.1)
-    relations = np.linalg.inv(_correlation(filled, 0.001))
-    whole = ~np.isnan(z[:, filled.any(axis=0)]).any(axis=1, keepdims=True)
-    unexplained = _root_mean_square(np.where(whole, np.nan_to_num(z) @ relations, np.nan))
-    sparse_or_constant = ~filled.any(axis=0) | (unexplained < 1e-6)
-    relations /= np.where(sparse_or_constant, np.diag(relations), unexplained)
-    signals = np.hstack([z, np.where(whole & ~np.isnan(z), np.nan_to_num(z) @ relations, np.nan)])
+    relations, unexplained = _relations(z)
+    signals = np.hstack([z, unexplained])
 
     channels = np.array([mean, scale, lag, surprise_scale, cap, spread_limit])
     return Fit(names, channels, _signal_limits(signals, follows, distrust), precision, relations)
@@ -125,6 +119,12 @@ def _smooth(rows: Floats, weight: float) -> Floats:
     return smoothed
 
 
+def _between_runs(rows: Floats, follows: np.ndarray) -> tuple[Floats, int]:
+    """The spread of the means of the unbroken runs of rows (0 if too few to tell), and their count."""
+    means = [run.mean(axis=0) for run in np.split(rows, np.flatnonzero(~follows)) if len(run) >= 32]
+    return (np.std(means, axis=0), len(means)) if len(means) >= 8 else (np.zeros(rows.shape[1]), 1)
+
+
 def _correlation(rows: Floats, shrinkage: float) -> Floats:
     """Shrunk towards independence, and the more so the fewer rows there are for each column."""
     count, size = rows.shape
@@ -132,6 +132,30 @@ def _correlation(rows: Floats, shrinkage: float) -> Floats:
     correlation: Floats = unit.T @ unit * (1 - min(1, shrinkage + (size / count) ** 2 * 4))
     np.fill_diagonal(correlation, 1)
     return correlation
+
+
+def _relations(z: Floats) -> tuple[Floats, Floats]:
+    """The matrix that gives what the other channels leave unexplained of each, and that part for each row.
+
+    Slow channels give few independent rows, and explain each other by chance. So each quarter of the
+    sample is explained by the other three; the result is the mean fit, in units of those honest errors.
+    """
+    filled = np.nan_to_num(z)
+    usable = filled * (np.isnan(z).mean(axis=0) < 0.1)  # One that is often absent explains no other.
+
+    def fitted(rows: Floats) -> Floats:
+        precision = np.linalg.inv(_correlation(rows, 0.001))
+        sizes = np.where(rows.any(axis=0), _root_mean_square(rows), 1)
+        result: Floats = precision / np.diag(precision) * sizes / sizes[:, None]
+        return result
+
+    quarters = np.array_split(np.arange(len(z)), 4)
+    fits = [fitted(np.delete(usable, rows, axis=0)) for rows in quarters]
+    errors = np.vstack([filled[rows] @ fit for rows, fit in zip(quarters, fits, strict=True)])
+    errors[np.isnan(z) | np.isnan(z[:, usable.any(axis=0)]).any(axis=1, keepdims=True)] = np.nan
+    size = _root_mean_square(errors)
+    size = np.where(usable.any(axis=0) & (size > 1e-6), size, 1)
+    return np.mean(fits, axis=0) / size, errors / size
 
 
 def _joint_precision(surprises: Floats, discount: Floats) -> Floats:
@@ -149,14 +173,21 @@ def _joint_precision(surprises: Floats, discount: Floats) -> Floats:
 def _signal_limits(signals: Floats, follows: np.ndarray, distrust: float) -> Floats:
     lag, filled = _lag(signals, follows), np.nan_to_num(signals)
 
+    between_runs, runs = _between_runs(filled, follows)
+    # An unexplained part takes in a share of every channel's drift, even if it happened to look calm.
+    unexplained = between_runs[len(lag) // 2 :]
+    np.maximum(unexplained, np.sort(unexplained)[len(unexplained) // 2], out=unexplained)
+
     def smoothed_sigma(weight: float) -> Floats:
         kept = lag * (1 - weight)
         expected = np.sqrt(weight / (2 - weight) * (1 + kept) / (1 - kept))
-        result: Floats = np.maximum(_smooth(filled, weight).std(axis=0), expected)
+        # An average across a gap in the sample mixes unrelated stretches, and would look too calm.
+        result: Floats = np.max([_smooth(filled, weight).std(axis=0), expected, between_runs], axis=0)
         return result
 
     uncertain_mean = 3 * (1 + lag) / (1 - lag) / len(signals)
     discount = 1 + distrust * np.minimum(np.maximum(_wander(signals), uncertain_mean), 1)
+    discount *= 1 + 16 / runs * between_runs**2  # as Student's t does, for a spread known from few runs
     jump = np.maximum(JUMP_SIGMAS * discount, 1.2 * np.abs(filled).max(axis=0))
     least_shift = LEAST_LEVEL_SHIFT + 600 / max(len(signals), 400)  # few rows vouch for a level less well
     level = np.maximum(LEVEL_SIGMAS * smoothed_sigma(SLOW), least_shift) * discount

@@ -85,8 +85,8 @@ class FrameBuilder:
                 pass
         channels, waveforms = self._settings.channels, self._settings.waveforms
         if frame.keys().isdisjoint(channels) and frame.keys().isdisjoint(waveforms):
-            expected, found = ", ".join([*channels, *waveforms]), ", ".join(map(repr, frame))
-            raise InputError(f"the frame has none of the channels {expected:.120}; it has {found or 'no keys':.120}")
+            expected, found = ", ".join([*channels, *waveforms]), ", ".join(map(repr, frame)) or "no keys"
+            raise InputError(f"the frame has none of the channels {expected:.120}; it has {found:.120}")
         readings = [self._reading(channel, frame.get(channel)) for channel in channels]
         for name, waveform in waveforms.items():
             from agent.monitor.waveform import waveform_features  # NumPy's FFT costs memory

@@ -120,7 +120,7 @@ class Monitor:
         return parts[0] if len(parts) == 1 else self._joined(parts)
 
     def tick(self, silent_for: float, wall_time: float = 0) -> list[Event]:
-        """Call each second, with the monotonic time since the last frame. `wall_time` serves until a first."""
+        """Call each second, with the monotonic time since the last frame. `wall_time` is for before any."""
         self._silent_for, self._wall_time = silent_for, wall_time
         events: list[Event] = [*self._panel.expire(self._now, self.frames)] if self.frames else []
         interval, no_data = self._signals.clock.interval, self._panel.alarms["no-data"]

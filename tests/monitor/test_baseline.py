@@ -3,8 +3,10 @@ import pytest
 from scipy.signal import lfilter
 
 from agent.monitor.events import DriftEvent
+from agent.monitor.frames import Frames
 from agent.monitor.monitor import Monitor
-from tests.support.monitors import LEVELS, SIGMAS, Rig, settings
+from tests.support.monitors import LEVELS, SIGMAS, START, Rig, settings
+from tests.support.slow_plant import slow_plant
 
 
 def learnt_rig(**keys):
@@ -191,3 +193,13 @@ def test_a_new_regime_neither_clears_nor_learns_a_fault_that_another_has_seen():
     rig = learnt_rig(regime={"channel": "amps", "edges": [17]})
     rig.run(30, vib=20), rig.run(600, amps=30, vib=20)
     assert (rig.monitor.state().alarms, rig.monitor.state().progress) == (["abnormal"], 0)
+
+
+@pytest.mark.parametrize("width", [6, 30])
+def test_slow_channels_at_one_hertz_are_quiet_after_the_default_baseline(width):
+    readings, count = slow_plant(np.random.default_rng(0), 200_000, width), 200_000
+    readings[190_000:, 0] += 12 * readings[:, 0].std()
+    monitor = Monitor(settings(channels=[f"c{n}" for n in range(width)], baseline={}))
+    frames = Frames(START + np.arange(count), np.full(count, np.nan), readings, np.empty((count, 0)))
+    first = monitor.process(frames).events[0]
+    assert (first.alarm, first.evidence[0].channel, first.frame // 100) == ("abnormal", "c0", 1900)

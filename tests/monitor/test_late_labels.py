@@ -247,4 +247,7 @@ def test_a_model_moves_to_a_sister_whose_sensors_have_another_gain():
     sister.send(sister.readings(600) / 10)
     sister.monitor.adopt(from_bytes(rig.monitor.model.to_bytes()))
     sister.send(np.vstack([sister.readings(300), sister.readings(40, **BEARING)]) / 10)
-    assert {(event.alarm, event.frame >= 900) for event in sister.events} == {("abnormal", True), ("bearing", True)}
+    assert {(event.alarm, event.frame >= 900) for event in sister.events} == {
+        ("abnormal", True),
+        ("bearing", True),
+    }
