@@ -256,10 +256,7 @@ class Monitor:
         why = partial(explain, self.settings, self._baseline.references.get(scene), frames, judgement.blame)
         changes, raised = panel.advance(frames, first, verdicts, probabilities, why)
         events += changes
-        if (
-            self.settings.regime
-            and (np.append(was_abnormal, raised[:-1, abnormal]) > raised[:, abnormal]).any()
-        ):
+        if self.settings.regime and _falls(was_abnormal, raised[:, abnormal]):
             self._baseline.calm(regime)
         if drifts := self._drifts(frames, judgement.shifts):
             events = sorted(events + drifts, key=lambda event: event.frame)
@@ -268,17 +265,12 @@ class Monitor:
             alarmed = raised[:, : abnormal + 1]
             if one_sided:  # or such an alarm would keep from the history the health that ends it
                 alarmed = np.delete(alarmed, one_sided, axis=1)
-            suspect = alarmed.any(axis=1) | (judgement.judged & (verdicts[:, abnormal] >= HOLD))
-            suspect |= (frames.labels == 1).any(axis=1)
+            suspect = alarmed.any(axis=1) | (frames.labels == 1).any(axis=1)
+            if judgement.judged:
+                suspect |= verdicts[:, abnormal] >= HOLD
             steady = frames.phases == STEADY
-            self._history.append(
-                self._features.names,
-                frames.ts[steady],
-                features[steady],
-                scene,
-                judgement.judged,
-                suspect[steady],
-            )
+            rows = frames.ts[steady], features[steady]
+            self._history.append(self._features.names, *rows, scene, judgement.judged, suspect[steady])
         if judgement.judged or not was_abnormal:
             self._baseline.learn(regime, frames)
         self.frames += len(frames)
@@ -311,3 +303,7 @@ class Monitor:
             return Outcome([], np.empty(0), none, none > 0, np.empty(0, bool), np.empty(0, bool))
         arrays = [np.concatenate([getattr(part, field) for part in parts]) for field in Outcome.__slots__[1:]]
         return Outcome([event for part in parts for event in part.events], *arrays)
+
+
+def _falls(before: bool, flags: np.ndarray) -> bool:
+    return bool((np.append(before, flags[:-1]) > flags).any())
