@@ -6,7 +6,7 @@ import numpy as np
 
 from agent.monitor.baseline_fit import typical
 from agent.monitor.frames import Floats
-from agent.monitor.history import History, Rows, evenly
+from agent.monitor.history import History, Rows, evenly, joined
 from agent.monitor.labels import Label
 from agent.times import CALENDAR_END
 
@@ -25,7 +25,7 @@ def healthy_rows(
 
     `early` are the episodes of faults that came before a baseline froze, so that it may take them for normal.
     """
-    quiet = history.select(names, 0, CALENDAR_END, 2 * _HEALTHY_ROWS, alarmed=False)
+    quiet = _quiet_rows(history, names, orders)
     alarms = history.select(names[:0], 0, CALENDAR_END, 1024, alarmed=True).ts
     if len(quiet) < _LEAST_HEALTHY_ROWS:
         return None
@@ -67,6 +67,20 @@ def telling_rows(label: Label, episode: Rows, healthy: Floats, align: Align) -> 
             return rows[:0]
         rows = rows[unusual]
     return rows.take(np.linspace(0, len(rows) - 1, _EPISODE_WEIGHT).round().astype(int), axis=0)
+
+
+def _quiet_rows(history: History, names: list[str], orders: list[tuple[float, float]]) -> Rows:
+    """From all of the history; or from around the orders, if those would crowd out the rest."""
+    quiet = history.select(names, 0, CALENDAR_END, 2 * _HEALTHY_ROWS, alarmed=False)
+    free = np.ones(len(quiet), bool)
+    for start, end in orders:
+        free &= (quiet.ts < start) | (quiet.ts > end)
+    if not orders or free.sum() >= min(len(quiet) / 4, _HEALTHY_ROWS):
+        return quiet
+    starts, ends = zip(*orders, strict=True)
+    spans = (0, min(starts)), (max(ends), CALENDAR_END)
+    around = joined([history.select(names, a, b, _HEALTHY_ROWS, alarmed=False) for a, b in spans])
+    return around if len(around) > free.sum() else quiet
 
 
 def _recurrences(episode: Floats, quiet: Floats) -> np.ndarray:

@@ -33,7 +33,7 @@ def taught(rig, fault="bearing", shifts=BEARING, frames=60):
 
 
 @pytest.mark.parametrize("baseline", [{"duration": 0}, {"duration": "30d"}], ids=["frozen", "learning"])
-@pytest.mark.parametrize("frames", [4, 60, 5000])
+@pytest.mark.parametrize("frames", [4, 60, 5000, 40_000])
 def test_one_work_order_names_the_fault_when_it_returns_and_not_before(baseline, frames):
     rig = plant(baseline=baseline)
     assert names(rig, BEARING) == []
