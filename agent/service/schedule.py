@@ -10,7 +10,7 @@ FILE_OVERHEAD = 2**15  # what the file system writes beside a small file
 QUIET_FOR = 2.0
 SIGNALS_EVERY = 300.0
 RETRY_AFTER = 10.0
-HISTORY_EVERY = 180.0  # A commit costs 20 KB beside its rows: one a minute would break 100 MB a day.
+HISTORY_EVERY = 180.0  # A commit rewrites a page in each tier: one a minute would break 100 MB a day.
 HISTORY_FRAMES = 4096
 
 

@@ -31,7 +31,7 @@ _TABLES = {
     alarmed: [f"{kind}_{tier}" for tier in range(_TIERS)] for alarmed, kind in enumerate(("quiet", "suspect"))
 }
 _ALL_TABLES = _TABLES[False] + _TABLES[True]
-_PAGE = 1024  # A commit rewrites a page in each tier, so small pages spare the SD card.
+_PAGE = 4096  # Smaller pages scatter over the disk's blocks, and cost ever more writes as the file ages.
 _BATCH = 256
 # Frames faster than one a second are thinned at once, after a burst of this many.
 _BURST = 20_000
