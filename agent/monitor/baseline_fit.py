@@ -53,8 +53,10 @@ def fit_baseline(names: list[str], rows: Floats, follows: np.ndarray, duration: 
         LEAST_VARIANCE_RATIO, 2 * _smooth(np.minimum(surprises**2, 36), SPREAD).max(axis=0)
     )
 
+    del rows, surprises  # A fit is the service's peak of memory.
     relations, unexplained = _relations(z)
     signals = np.hstack([z, unexplained])
+    del z, unexplained
 
     channels = np.array([mean, scale, lag, surprise_scale, cap, spread_limit])
     return Fit(names, channels, _signal_limits(signals, follows, distrust), precision, relations)
