@@ -16,7 +16,7 @@ KERNELS = sorted(path for package in ("agent", "ihomer_lite") for path in Path(p
 FLAGS = ["-O1" if CHECKED else "-O3", "-g0", "-fno-math-errno"]
 # The learners' sums of floats vectorise only if they may be reordered.
 LEARNER_FLAGS = ["-fassociative-math", "-fno-signed-zeros", "-fno-trapping-math"]
-# Cython's memoryview support, compiled once instead of into each of the learners' kernels.
+# Cython's memoryview support, compiled once instead of into each kernel.
 RUNTIME = "ihomer_lite.stages._runtime"
 
 
@@ -39,7 +39,12 @@ runtime = Extension(RUNTIME, [f"{BUILD}/ihomer_lite/stages/_runtime.c"], extra_c
 Path(runtime.sources[0]).parent.mkdir(parents=True, exist_ok=True)
 
 setup(
-    ext_modules=cythonize(extensions("agent", FLAGS), build_dir=BUILD, compiler_directives=directives)
+    ext_modules=cythonize(
+        extensions("agent", FLAGS),
+        build_dir=BUILD,
+        compiler_directives=directives,
+        shared_utility_qualified_name=RUNTIME,
+    )
     + cythonize(
         [runtime, *extensions("ihomer_lite", FLAGS + LEARNER_FLAGS)],
         build_dir=BUILD,

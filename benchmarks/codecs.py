@@ -21,7 +21,7 @@ import serial
 from scipy import signal, stats
 
 from agent.monitor.settings import Waveform
-from agent.monitor.waveform import waveform_features
+from agent.monitor.signals.waveform import waveform_features
 from agent.sources.settings import Source
 from agent.sources.shaping import Shaper
 from agent.sources.topics import TopicDecoder

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from agent.monitor.frames import FrameBuilder, Frames
 from agent.monitor.monitor import Monitor
 from agent.monitor.settings import MonitorSettings, Waveform
-from agent.monitor.waveform import waveform_features
+from agent.monitor.signals.waveform import waveform_features
 
 RATE, BURST = 12_000, 2048
 FAULTS = ["inner-race", "outer-race", "ball"]

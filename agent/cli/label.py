@@ -7,7 +7,7 @@ import msgspec
 
 from agent.config.schema import checked_name
 from agent.errors import InputError
-from agent.monitor.labels import Label
+from agent.monitor.faults.labels import Label
 from agent.operator.device import connect, report, send
 from agent.operator.options import Callback, Target, request_options
 from agent.protocol.requests import Amend, Retract, parse_label

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from agent.cli.source_options import asset_feed, named_source, port_options
-from agent.monitor.labels import Label
+from agent.monitor.faults.labels import Label
 from agent.operator.options import Target, broker_options
 from agent.probe.listening import Feed, Tap
 from agent.sources.recording import Recorder

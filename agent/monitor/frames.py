@@ -89,7 +89,7 @@ class FrameBuilder:
             raise InputError(f"the frame has none of the channels {expected:.120}; it has {found:.120}")
         readings = [self._reading(channel, frame.get(channel)) for channel in channels]
         for name, waveform in waveforms.items():
-            from agent.monitor.waveform import waveform_features  # NumPy's FFT costs memory
+            from agent.monitor.signals.waveform import waveform_features  # NumPy's FFT costs memory
 
             if frame.get(name) is None:
                 readings += [math.nan] * len(waveform.feature_names(name))

@@ -11,22 +11,22 @@ import msgspec
 import numpy as np
 
 from agent.errors import InputError
-from agent.monitor.alarms_kernel import HOLD, PAUSE
-from agent.monitor.alignment import Alignment
-from agent.monitor.baseline import Baseline, SavedBaseline
+from agent.monitor.alarms.alarm_set import Panel, SavedPanel
+from agent.monitor.alarms.debounce_kernel import HOLD, PAUSE
+from agent.monitor.alarms.evidence import explain
+from agent.monitor.baseline.baseline import Baseline, SavedBaseline
 from agent.monitor.events import AlarmStatus, AssetState, Condition, DriftEvent, Event
-from agent.monitor.evidence import explain
-from agent.monitor.faults import FaultModel, SavedFaults
-from agent.monitor.features import Features, SavedFeatures
+from agent.monitor.faults.alignment import Alignment
+from agent.monitor.faults.history import History
+from agent.monitor.faults.journal import Journal
+from agent.monitor.faults.labels import Label
+from agent.monitor.faults.model import FaultModel, SavedFaults
 from agent.monitor.frames import Floats, Frames
-from agent.monitor.history import History
-from agent.monitor.journal import Journal
-from agent.monitor.labels import Label
-from agent.monitor.panel import Panel, SavedPanel
 from agent.monitor.saving import pack, unpack
 from agent.monitor.settings import MonitorSettings
-from agent.monitor.signals import Checked, SavedSignals, Signals
-from agent.monitor.signals_kernel import STEADY, STOPPED
+from agent.monitor.signals.checks import Checked, SavedSignals, Signals
+from agent.monitor.signals.features import Features, SavedFeatures
+from agent.monitor.signals.timing_kernel import STEADY, STOPPED
 from agent.times import seconds
 from ihomer_lite import Learner
 

@@ -12,7 +12,7 @@ from paho.mqtt.client import MQTTMessage
 from agent.config.documents import Document
 from agent.config.secrets import read_command_key
 from agent.errors import InputError, RunError
-from agent.monitor.labels import Label
+from agent.monitor.faults.labels import Label
 from agent.operator.options import Target
 from agent.operator.session import Session
 from agent.protocol import limits

@@ -11,8 +11,8 @@ from paho.mqtt.client import MQTTMessage
 
 from agent.config import AssetConfig, MqttSettings
 from agent.errors import InputError, RunError
+from agent.monitor.faults.labels import Label
 from agent.monitor.frames import FrameBuilder
-from agent.monitor.labels import Label
 from agent.operator.session import Session
 from agent.protocol.limits import MAX_LABEL_BYTES, decode_object
 from agent.protocol.requests import parse_label

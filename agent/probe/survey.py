@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agent.monitor.settings import FRAME_KEYS, MAX_INPUTS
-from agent.monitor.waveform import MIN_SAMPLES
+from agent.monitor.signals.waveform import MIN_SAMPLES
 from firmware_bridge.decoder import Decoded
 
 _MAX_CAUSES = 20

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from agent.config.checking import nearest, typed
 from agent.config.documents import Document
 from agent.errors import InputError
-from agent.monitor.labels import Label
+from agent.monitor.faults.labels import Label
 from agent.times import Duration, seconds
 
 Id = Annotated[str, Meta(min_length=1, max_length=128)]

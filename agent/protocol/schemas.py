@@ -10,7 +10,7 @@ import msgspec
 
 from agent.config import Config
 from agent.monitor.events import AlarmStatus, AssetState
-from agent.monitor.labels import Label
+from agent.monitor.faults.labels import Label
 from agent.protocol.checkpoints import Manifest
 from agent.protocol.reports import AlarmReport, ConfigState, DriftReport, Health
 from agent.protocol.requests import Command, Result

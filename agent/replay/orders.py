@@ -7,7 +7,7 @@ from typing import cast
 import msgspec
 
 from agent.errors import InputError
-from agent.monitor.labels import Label
+from agent.monitor.faults.labels import Label
 from agent.replay.logs import cells, dates, faults
 from agent.replay.logs.names import fold, tidy
 from agent.replay.logs.options import Notes

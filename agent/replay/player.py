@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 
 from agent.errors import InputError
+from agent.monitor.faults.labels import Label
 from agent.monitor.frames import Frames
-from agent.monitor.labels import Label
 from agent.monitor.monitor import Monitor, Outcome
 from agent.replay.logs.options import Notes
 from agent.times import CALENDAR_START

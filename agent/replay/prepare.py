@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from agent.config import load_config
 from agent.errors import InputError
-from agent.monitor.labels import Label
+from agent.monitor.faults.labels import Label
 from agent.monitor.monitor import Monitor
 from agent.monitor.settings import MonitorSettings
 from agent.replay.job import Job

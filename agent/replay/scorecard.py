@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 
 from agent.monitor.events import AlarmEvent, DriftEvent, Event, Evidence
+from agent.monitor.faults.labels import Label
 from agent.monitor.frames import Floats, Frames
-from agent.monitor.labels import Label
 from agent.monitor.monitor import Outcome
 from agent.monitor.settings import MonitorSettings
 from agent.replay.event_scores import EventScorer, Flags

@@ -7,8 +7,8 @@ from typing import Any
 from agent.config import AssetConfig
 from agent.errors import InputError
 from agent.monitor.events import Event
+from agent.monitor.faults.labels import Label
 from agent.monitor.frames import FrameBuilder
-from agent.monitor.labels import Label
 from agent.monitor.monitor import Monitor
 from agent.service.feed import Feed
 from agent.service.schedule import Schedule

@@ -6,8 +6,8 @@ from operator import attrgetter
 import numpy as np
 from numpy.random import Generator
 
+from agent.monitor.faults.labels import Label
 from agent.monitor.frames import Floats
-from agent.monitor.labels import Label
 from agent.simulator.scenario import DAY, HOUR, Scenario
 from agent.times import seconds
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from agent.errors import InputError
-from agent.monitor.labels import Label
+from agent.monitor.faults.labels import Label
 from firmware_bridge.decoder import Frame
 
 FORMAT_KEY, VERSION = "ihomer_recording", 1

@@ -18,8 +18,8 @@ import msgspec
 import numpy as np
 
 from agent.errors import InputError
+from agent.monitor.faults.history import Entry, Rows, evenly
 from agent.monitor.frames import Floats
-from agent.monitor.history import Entry, Rows, evenly
 from agent.monitor.saving import Table, pack, unpack
 from agent.times import CALENDAR_END
 

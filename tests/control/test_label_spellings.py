@@ -3,7 +3,7 @@
 import pytest
 
 from agent.errors import InputError
-from agent.monitor.labels import Label
+from agent.monitor.faults.labels import Label
 from agent.protocol.requests import parse_command, parse_label
 
 SENT = {"id": 17, "start": "2026-01-01", "end": "2026-01-01", "labels": {"bearing": 1, "leak": 0}}

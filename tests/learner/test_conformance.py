@@ -10,7 +10,7 @@ import weakref
 import numpy as np
 import pytest
 
-from agent.monitor.labels import Label
+from agent.monitor.faults.labels import Label
 from agent.monitor.monitor import Monitor
 from agent.store.history import SqliteHistory
 from ihomer_lite import LEARNERS, LateLabels, from_bytes

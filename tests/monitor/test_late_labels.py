@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from agent.errors import InputError
-from agent.monitor.labels import Label
+from agent.monitor.faults.labels import Label
 from agent.monitor.monitor import Monitor
 from agent.store.history import SqliteHistory
 from ihomer_lite import from_bytes

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from agent.errors import InputError
-from agent.monitor.labels import Label
+from agent.monitor.faults.labels import Label
 from agent.monitor.settings import MonitorSettings, Waveform
 from agent.sources.recording import Recorder
 

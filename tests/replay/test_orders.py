@@ -1,7 +1,7 @@
 import pytest
 
 from agent.errors import InputError
-from agent.monitor.labels import Label
+from agent.monitor.faults.labels import Label
 from agent.replay.logs.options import Notes
 from agent.replay.logs.text import LogFile
 from agent.replay.orders import HEALTHY, Order, read_orders

@@ -8,7 +8,7 @@ from scipy import stats
 
 from agent.errors import InputError
 from agent.monitor.settings import Waveform
-from agent.monitor.waveform import MAX_SAMPLES, waveform_features
+from agent.monitor.signals.waveform import MAX_SAMPLES, waveform_features
 
 RATE = 12_000
 

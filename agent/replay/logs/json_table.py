@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from agent.errors import InputError
-from agent.monitor.labels import Label
+from agent.monitor.faults.labels import Label
 from agent.replay.logs.names import tidy
 from agent.replay.logs.table import MAX_COLUMNS, Block, Cells, Table
 from agent.replay.logs.text import LogFile

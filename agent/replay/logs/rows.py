@@ -8,8 +8,8 @@ from functools import lru_cache, partial
 import numpy as np
 from numpy.typing import NDArray
 
+from agent.monitor.faults.labels import Label
 from agent.monitor.frames import Floats, Frames
-from agent.monitor.labels import Label
 from agent.replay.logs import cells, dates
 from agent.replay.logs.clock import Clock, Midnights, Parser
 from agent.replay.logs.faults import FaultColumn

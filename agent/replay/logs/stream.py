@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, cast
 
 from agent.errors import InputError
+from agent.monitor.faults.labels import Label
 from agent.monitor.frames import FrameBuilder, Frames
-from agent.monitor.labels import Label
 from agent.replay.logs.json_table import ARRIVAL, JsonTable
 from agent.replay.logs.layout import Layout
 from agent.replay.logs.log import Log

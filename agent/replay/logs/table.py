@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from agent.errors import InputError
+from agent.monitor.faults.labels import Label
 from agent.monitor.frames import Floats
-from agent.monitor.labels import Label
 from agent.replay.logs.text import LogFile
 
 MAX_COLUMNS = 4096

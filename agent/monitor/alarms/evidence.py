@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from agent.monitor.alarms import Alarm
-from agent.monitor.baseline import Reference
+from agent.monitor.alarms.lifecycle import Alarm
+from agent.monitor.baseline.baseline import Reference
 from agent.monitor.events import Evidence
 from agent.monitor.frames import Floats
 from agent.monitor.settings import MonitorSettings
-from agent.monitor.signals import Checked, bounds
-from agent.monitor.signals_kernel import OUT_OF_RANGE, SILENT, STUCK
+from agent.monitor.signals.checks import Checked, bounds
+from agent.monitor.signals.sensors_kernel import OUT_OF_RANGE, SILENT, STUCK
 
 _MOST_CHANNELS = 5
 _SENSOR_NOTES = {STUCK: "stuck", SILENT: "silent", OUT_OF_RANGE: "out of range"}

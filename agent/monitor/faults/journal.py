@@ -1,8 +1,8 @@
 """Accepts, amends and retracts late labels, and keeps each one's rows."""
 
 from agent.errors import InputError
-from agent.monitor.history import Entry, History, Rows, joined
-from agent.monitor.labels import Label
+from agent.monitor.faults.history import Entry, History, Rows, joined
+from agent.monitor.faults.labels import Label
 from agent.monitor.settings import MonitorSettings
 from agent.times import iso, seconds
 

@@ -6,9 +6,9 @@ regime, a repair, a sister machine) the map changes nothing.
 
 import numpy as np
 
-from agent.monitor.baseline import Baseline, Reference
-from agent.monitor.features import Features
+from agent.monitor.baseline.baseline import Baseline, Reference
 from agent.monitor.frames import Floats
+from agent.monitor.signals.features import Features
 from ihomer_lite import Learner
 
 ALIGNED = -1  # the scene of rows that are in the model's space already

@@ -7,12 +7,12 @@ import msgspec
 import numpy as np
 
 from agent.errors import InputError
-from agent.monitor.alignment import Alignment
+from agent.monitor.faults.alignment import Alignment
+from agent.monitor.faults.history import History
+from agent.monitor.faults.journal import Journal
+from agent.monitor.faults.trainer import SavedTeacher, Teacher
 from agent.monitor.frames import Floats
-from agent.monitor.history import History
-from agent.monitor.journal import Journal
 from agent.monitor.settings import MonitorSettings
-from agent.monitor.teacher import SavedTeacher, Teacher
 from ihomer_lite import LEARNERS, LateLabels, Learner, from_bytes
 
 _RETRY_FRAMES = 32

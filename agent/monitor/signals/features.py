@@ -6,8 +6,9 @@ import numpy as np
 from agent.monitor.frames import Floats
 from agent.monitor.saving import Table
 from agent.monitor.settings import MonitorSettings
-from agent.monitor.signals import Checked
-from agent.monitor.signals_kernel import STUCK, hold_last, roll_window
+from agent.monitor.signals.checks import Checked
+from agent.monitor.signals.features_kernel import hold_last, roll_window
+from agent.monitor.signals.sensors_kernel import STUCK
 
 
 class SavedFeatures(msgspec.Struct):

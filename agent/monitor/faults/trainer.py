@@ -3,12 +3,12 @@
 import msgspec
 import numpy as np
 
-from agent.monitor.alignment import ALIGNED, Alignment
+from agent.monitor.faults.alignment import ALIGNED, Alignment
+from agent.monitor.faults.history import History, Rows
+from agent.monitor.faults.journal import Journal
+from agent.monitor.faults.labels import Label
+from agent.monitor.faults.training_rows import Align, healthy_rows, telling_rows
 from agent.monitor.frames import Floats
-from agent.monitor.history import History, Rows
-from agent.monitor.journal import Journal
-from agent.monitor.labels import Label
-from agent.monitor.lessons import Align, healthy_rows, telling_rows
 from agent.monitor.saving import Table
 from ihomer_lite import Learner
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from agent.monitor.baseline_fit import typical
+from agent.monitor.baseline.fit import typical
+from agent.monitor.faults.history import History, Rows, evenly, joined
+from agent.monitor.faults.labels import Label
 from agent.monitor.frames import Floats
-from agent.monitor.history import History, Rows, evenly, joined
-from agent.monitor.labels import Label
 from agent.times import CALENDAR_END
 
 _HEALTHY_ROWS = 384

@@ -6,13 +6,14 @@ from itertools import compress
 import msgspec
 import numpy as np
 
-from agent.monitor.alarms_kernel import Detector, find_shifts
-from agent.monitor.baseline_fit import Fit, fit_baseline, typical
-from agent.monitor.baseline_sample import Sample
+from agent.monitor.baseline.detector_kernel import Detector, find_shifts
+from agent.monitor.baseline.fit import Fit, fit_baseline, typical
+from agent.monitor.baseline.sample import Sample
 from agent.monitor.frames import Floats
 from agent.monitor.settings import MonitorSettings, Regime
-from agent.monitor.signals import Checked, Codes
-from agent.monitor.signals_kernel import SILENT, STEADY, STUCK
+from agent.monitor.signals.checks import Checked, Codes
+from agent.monitor.signals.sensors_kernel import SILENT, STUCK
+from agent.monitor.signals.timing_kernel import STEADY
 from agent.times import seconds
 
 _REGIMES = 64

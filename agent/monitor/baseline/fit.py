@@ -5,7 +5,7 @@ import math
 import msgspec
 import numpy as np
 
-from agent.monitor.alarms_kernel import FAST, SLOW, SPREAD
+from agent.monitor.baseline.detector_kernel import FAST, SLOW, SPREAD
 from agent.monitor.frames import Floats
 
 # Limits, in standard deviations of what each test watches.

@@ -5,8 +5,8 @@ from typing import Protocol
 import msgspec
 import numpy as np
 
+from agent.monitor.faults.labels import Label
 from agent.monitor.frames import Floats
-from agent.monitor.labels import Label
 from agent.monitor.saving import Table
 
 

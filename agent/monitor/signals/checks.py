@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from agent.monitor.frames import Floats, Frames
 from agent.monitor.saving import Table
 from agent.monitor.settings import MonitorSettings, Range
-from agent.monitor.signals_kernel import Clock, Gate, Screen
+from agent.monitor.signals.sensors_kernel import Screen
+from agent.monitor.signals.timing_kernel import Clock, Gate
 from agent.times import seconds
 
 Codes = NDArray[np.uint8]

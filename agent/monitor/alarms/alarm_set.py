@@ -6,13 +6,13 @@ import msgspec
 import numpy as np
 
 from agent.errors import InputError
-from agent.monitor.alarms import Alarm
-from agent.monitor.alarms_kernel import CLEAR, PAUSE, RAISE, debounce, judge_faults, judge_limits
+from agent.monitor.alarms.debounce_kernel import CLEAR, PAUSE, RAISE, debounce, judge_faults, judge_limits
+from agent.monitor.alarms.lifecycle import Alarm
 from agent.monitor.events import AlarmChange, AlarmEvent, AlarmKind, AlarmStatus, Evidence
 from agent.monitor.frames import Floats
 from agent.monitor.settings import MonitorSettings, Range
-from agent.monitor.signals import Checked, Codes, bounds
-from agent.monitor.signals_kernel import SHIFTING, STARTING, STEADY
+from agent.monitor.signals.checks import Checked, Codes, bounds
+from agent.monitor.signals.timing_kernel import SHIFTING, STARTING, STEADY
 
 # The phase from which each kind of alarm is judged. Below it an alarm stays as it is: a worn bearing is not
 # mended by a night's stop.

@@ -1,0 +1,1 @@
+"""From verdicts to events: debouncing, each alarm's lifecycle, and its evidence."""

@@ -1,0 +1,1 @@
+"""What is normal for an asset, and how far a frame lies from it."""

@@ -1,0 +1,1 @@
+"""Naming faults: the model, its training from work orders, the label journal and the history."""

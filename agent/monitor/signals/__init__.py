@@ -1,0 +1,1 @@
+"""What is made of raw readings: the clock, the run gate, sensor checks, features and waveforms."""
