@@ -10,7 +10,7 @@ import msgspec
 from agent import __version__
 from agent.link.publisher import Publisher
 from agent.protocol.reports import AssetHealth, Health
-from agent.service.asset import Asset
+from agent.service.assets.asset import Asset
 from agent.troubles import Troubles
 
 EVERY = 10.0

@@ -16,18 +16,18 @@ from agent.link.inbox import Inbound, Inbox
 from agent.link.link import Link
 from agent.link.publisher import Publisher
 from agent.service import systemd
-from agent.service.actions import Actions
-from agent.service.asset import Asset
-from agent.service.courier import Courier
-from agent.service.door import command_key, open_gate
+from agent.service.assets.asset import Asset
+from agent.service.assets.intake import Intake
+from agent.service.assets.plant import Change, Plant, stop_feeds
+from agent.service.control.actions import Actions
+from agent.service.control.door import command_key, open_gate
+from agent.service.control.requests import Requests
+from agent.service.control.settings import Settings, stored_config
 from agent.service.health import HealthReporter
-from agent.service.intake import Intake
-from agent.service.plant import Change, Plant, stop_feeds
-from agent.service.reporter import Reporter
-from agent.service.requests import Requests
-from agent.service.saver import Saver
-from agent.service.settings import Settings, stored_config
-from agent.service.sharing import Sharer
+from agent.service.outbound.courier import Courier
+from agent.service.outbound.reporter import Reporter
+from agent.service.outbound.sharing import Sharer
+from agent.service.storage.saver import Saver
 from agent.store.folder import StateFolder
 from agent.store.outbox import Outbox
 from agent.times import seconds

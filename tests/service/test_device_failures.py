@@ -153,7 +153,8 @@ SerialPort.read = read
 def test_the_watchdog_starves_while_the_disk_hangs(site, pump):
     hang = """
 import threading
-from agent.service import saver, worker
+from agent.service.storage import saver
+from agent.service.storage import worker
 worker.STUCK_AFTER = 0
 saver.StateFolder.save = lambda self, name, *_, **__: name.startswith("assets") and threading.Event().wait()
 """

@@ -102,7 +102,7 @@ def test_a_config_that_cannot_be_applied_is_rolled_back_whole(site, pump):
 def test_a_crash_half_way_through_a_push_leaves_one_whole_config_and_says_which(site, step, status, high):
     crash = f"""
 import os
-from agent.service.plant import Change, Plant
+from agent.service.assets.plant import Change, Plant
 def crash(*arguments, real={step}):
     return os.kill(os.getpid(), 9) if arguments[-1].altered else real(*arguments)
 {step} = crash

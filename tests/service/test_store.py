@@ -13,7 +13,7 @@ import pytest
 from agent.config import load_config
 from agent.errors import InputError
 from agent.protocol.topics import Topics
-from agent.service.plant import Plant
+from agent.service.assets.plant import Plant
 from agent.store.folder import StateFolder
 from agent.store.outbox import Letter, Outbox
 from agent.troubles import Troubles

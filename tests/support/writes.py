@@ -8,8 +8,8 @@ from unittest.mock import patch
 
 from agent.config import load_config
 from agent.protocol.topics import Topics
-from agent.service.plant import Plant
-from agent.service.saver import Saver
+from agent.service.assets.plant import Plant
+from agent.service.storage.saver import Saver
 from agent.store.folder import StateFolder
 from agent.times import seconds
 from agent.troubles import Troubles

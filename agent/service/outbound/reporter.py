@@ -9,9 +9,9 @@ from agent.protocol.gate import Gate
 from agent.protocol.reports import config_state, event_message
 from agent.protocol.requests import Result
 from agent.protocol.topics import Topics
-from agent.service.asset import Asset
-from agent.service.courier import Courier
-from agent.service.restore import stored_name
+from agent.service.assets.asset import Asset
+from agent.service.outbound.courier import Courier
+from agent.service.storage.restore import stored_name
 from agent.store.outbox import Letter
 from agent.troubles import Troubles
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from agent.link.link import Link
 from agent.link.publisher import Publisher
-from agent.service.worker import Worker
+from agent.service.storage.worker import Worker
 from agent.store.outbox import Letter, Outbox
 
 READ_AHEAD = 128

@@ -9,10 +9,10 @@ from paho.mqtt.client import topic_matches_sub
 from agent.errors import InputError
 from agent.link.inbox import Inbound, Inbox
 from agent.link.link import Link
-from agent.service.asset import Asset
-from agent.service.courier import Courier
-from agent.service.plant import Plant
-from agent.service.reporter import Reporter
+from agent.service.assets.asset import Asset
+from agent.service.assets.plant import Plant
+from agent.service.outbound.courier import Courier
+from agent.service.outbound.reporter import Reporter
 from agent.troubles import Troubles
 
 BATCH = 256  # frames, after which the loop sees to its other work

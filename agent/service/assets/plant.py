@@ -11,9 +11,9 @@ from agent.errors import InputError
 from agent.monitor.frames import FrameBuilder
 from agent.monitor.monitor import Monitor
 from agent.protocol.topics import Topics
-from agent.service.asset import Asset
-from agent.service.feed import Feed
-from agent.service.restore import adopt_initial_model, open_history, restore_monitor, stored_name
+from agent.service.assets.asset import Asset
+from agent.service.assets.feed import Feed
+from agent.service.storage.restore import adopt_initial_model, open_history, restore_monitor, stored_name
 from agent.sources.recording import Recorder
 from agent.store.folder import StateFolder
 from agent.troubles import Troubles

@@ -15,8 +15,8 @@ from agent.config.remote import ActiveConfig, activate
 from agent.errors import InputError
 from agent.link.client import make_client
 from agent.protocol.requests import ConfigPush, Result, Status, answer
-from agent.service.plant import Change, Plant
-from agent.service.worker import Worker
+from agent.service.assets.plant import Change, Plant
+from agent.service.storage.worker import Worker
 from agent.store.folder import StateFolder
 from agent.troubles import Troubles, log
 

@@ -18,13 +18,13 @@ from agent.protocol.requests import (
     Retract,
     Shelve,
 )
-from agent.service.asset import Asset
-from agent.service.courier import Courier
-from agent.service.plant import Plant
-from agent.service.reporter import Reporter
-from agent.service.saver import Saver
-from agent.service.settings import Settings
-from agent.service.sharing import Sharer
+from agent.service.assets.asset import Asset
+from agent.service.assets.plant import Plant
+from agent.service.control.settings import Settings
+from agent.service.outbound.courier import Courier
+from agent.service.outbound.reporter import Reporter
+from agent.service.outbound.sharing import Sharer
+from agent.service.storage.saver import Saver
 from ihomer_lite import from_bytes
 
 

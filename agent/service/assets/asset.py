@@ -10,8 +10,8 @@ from agent.monitor.events import Event
 from agent.monitor.faults.labels import Label
 from agent.monitor.frames import FrameBuilder
 from agent.monitor.monitor import Monitor
-from agent.service.feed import Feed
-from agent.service.schedule import Schedule
+from agent.service.assets.feed import Feed
+from agent.service.storage.schedule import Schedule
 from agent.sources.recording import Recorder
 from agent.store.history import SqliteHistory
 from agent.troubles import Troubles

@@ -11,7 +11,7 @@ from agent.link.link import Link
 from agent.link.publisher import Publisher
 from agent.protocol.checkpoints import Assembler, Manifest, checkpoint_messages
 from agent.protocol.topics import Topics
-from agent.service.asset import Asset
+from agent.service.assets.asset import Asset
 
 LISTEN_FOR = 1.5  # after a connect, for the manifests that the broker holds
 _MAX_MANIFESTS = 1024

@@ -11,12 +11,12 @@ from agent.link.inbox import Inbound, Receipt
 from agent.link.link import Link
 from agent.protocol.gate import Gate
 from agent.protocol.requests import ConfigPush, NewLabel, Request, Result, Status, answer
-from agent.service.actions import Actions
-from agent.service.courier import Courier
-from agent.service.door import store_counter
-from agent.service.reporter import Reporter
-from agent.service.settings import Settings
-from agent.service.worker import Worker
+from agent.service.control.actions import Actions
+from agent.service.control.door import store_counter
+from agent.service.control.settings import Settings
+from agent.service.outbound.courier import Courier
+from agent.service.outbound.reporter import Reporter
+from agent.service.storage.worker import Worker
 from agent.store.folder import StateFolder
 from agent.troubles import Troubles
 

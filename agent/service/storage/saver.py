@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from agent.service.asset import Asset
-from agent.service.restore import FILE_PARTS, HISTORY, stored_name
+from agent.service.assets.asset import Asset
+from agent.service.storage.restore import FILE_PARTS, HISTORY, stored_name
+from agent.service.storage.worker import Worker
 from agent.service.tuning import release_free_memory
-from agent.service.worker import Worker
 from agent.store.folder import StateFolder
 
 LONG_LOG_BYTES = 2**22

@@ -1,0 +1,1 @@
+"""What the device is asked to do: labels, commands and changes of config."""

@@ -1,0 +1,1 @@
+"""What the device sends: reports, the outbox's messages and checkpoints."""

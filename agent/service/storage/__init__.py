@@ -1,0 +1,1 @@
+"""Saving the monitors to disk, and bringing them back."""
