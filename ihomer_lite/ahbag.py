@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from ihomer_lite.single import OWN, SCORE, SingleMethod
-from ihomer_lite.stages import bagging_kernel, trees_kernel
+from ihomer_lite.stages.hoeffding import bagging_kernel, trees_kernel
 from ihomer_lite.state import Array, Axis, Table, largest_fit, size_of
 
 MEMBERS = 10

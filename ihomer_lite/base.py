@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ihomer_lite import checkpoint
-from ihomer_lite.stages import decision_kernel, random_kernel, scaler_kernel, stream_kernel
+from ihomer_lite.stages.core import decision_kernel, random_kernel, scaler_kernel, stream_kernel
 from ihomer_lite.state import Array, Axis, Table, allocate, carry, size_of
 
 DEFAULT_BUDGET = 4 * 2**20

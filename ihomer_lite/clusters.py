@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ihomer_lite.stages import pairs_kernel
+from ihomer_lite.stages.core import pairs_kernel
 from ihomer_lite.state import Array, Arrays, Axis, Field, Table
 
 DELTA = 1e-5

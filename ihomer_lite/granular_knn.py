@@ -7,7 +7,7 @@ import numpy as np
 
 from ihomer_lite import granules
 from ihomer_lite.single import NEIGHBOUR_COUNT, OWN, SCORE, SingleMethod
-from ihomer_lite.stages import mlknn_kernel
+from ihomer_lite.stages.memory import mlknn_kernel
 from ihomer_lite.state import Array, Axis, Table, size_of
 
 MEMORY_ROWS = 2048

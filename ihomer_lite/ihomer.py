@@ -8,19 +8,11 @@ import numpy as np
 from ihomer_lite import clusters, verification, views
 from ihomer_lite.base import DEFAULT_BUDGET, Learner
 from ihomer_lite.relevance import gain_in_memory
-from ihomer_lite.stages import (
-    concept_kernel,
-    effort_kernel,
-    forest_kernel,
-    memory_kernel,
-    mixer_kernel,
-    neighbours_kernel,
-    network_kernel,
-    ridge_kernel,
-    steps_kernel,
-    trees_kernel,
-    votes_kernel,
-)
+from ihomer_lite.stages.core import effort_kernel, mixer_kernel
+from ihomer_lite.stages.forest import forest_kernel
+from ihomer_lite.stages.hoeffding import trees_kernel, votes_kernel
+from ihomer_lite.stages.linear import network_kernel, ridge_kernel, steps_kernel
+from ihomer_lite.stages.memory import concept_kernel, memory_kernel, neighbours_kernel
 from ihomer_lite.state import Array, Axis, Table, largest_fit, padded, scratch
 
 #: What ``without`` can leave out.

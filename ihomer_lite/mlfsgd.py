@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from ihomer_lite.single import SCORE, SingleMethod
-from ihomer_lite.stages import sparse_kernel
+from ihomer_lite.stages.linear import sparse_kernel
 from ihomer_lite.state import Array, Axis, Table, size_of
 
 MEMORY_ROWS = 1024

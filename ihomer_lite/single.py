@@ -9,7 +9,8 @@ import numpy as np
 from ihomer_lite import verification
 from ihomer_lite.base import Learner
 from ihomer_lite.relevance import gain_in_memory
-from ihomer_lite.stages import concept_kernel, memory_kernel, mixer_kernel, neighbours_kernel, pairs_kernel
+from ihomer_lite.stages.core import mixer_kernel, pairs_kernel
+from ihomer_lite.stages.memory import concept_kernel, memory_kernel, neighbours_kernel
 from ihomer_lite.state import Array, Axis, Table, largest_fit, scratch
 
 # The lines of `row.record`. The method writes its log-odds to SCORE, and may keep more from OWN on.

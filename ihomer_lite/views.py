@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ihomer_lite.stages import votes_kernel
+from ihomer_lite.stages.hoeffding import votes_kernel
 from ihomer_lite.state import Arrays, Axis, Field, Table
 
 ROLES = ("active", "secondary", "background")

@@ -8,7 +8,8 @@ from sklearn.metrics import mutual_info_score
 
 from ihomer_lite import IHomerPlus
 from ihomer_lite.relevance import information_gain
-from ihomer_lite.stages import adwin_kernel, random_kernel
+from ihomer_lite.stages.core import random_kernel
+from ihomer_lite.stages.hoeffding import adwin_kernel
 from ihomer_lite.state import allocate
 from ihomer_lite.views import welch
 from tests.support.streams import model_for, plant

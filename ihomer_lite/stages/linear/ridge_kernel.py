@@ -9,8 +9,8 @@ outlive changes of the scaler.
 import cython
 from cython.cimports.libc.math import copysign, fabs, log, sqrt
 
-from ihomer_lite.stages.memory_kernel import CODE_LIMIT
-from ihomer_lite.stages.scaler_kernel import Z_LIMIT
+from ihomer_lite.stages.core.scaler_kernel import Z_LIMIT
+from ihomer_lite.stages.memory.memory_kernel import CODE_LIMIT
 from ihomer_lite.state import Arrays, Axis, Field, Table, scratch
 
 #: Rows that the covariance and the slow means remember; the fast means remember FAST_SPAN.

@@ -5,7 +5,7 @@ from typing import Any
 import cython
 from cython.cimports.libc.math import NAN, expf, isnan
 
-from ihomer_lite.stages import adwin_kernel
+from ihomer_lite.stages.hoeffding import adwin_kernel
 from ihomer_lite.state import Arrays, Axis, Field, Table, counter
 
 VIEWS = 3

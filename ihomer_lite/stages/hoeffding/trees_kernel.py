@@ -10,8 +10,8 @@ from typing import Any
 
 import cython
 
-from ihomer_lite.stages import adwin_kernel, leaves_kernel
-from ihomer_lite.stages.pool import Pool
+from ihomer_lite.stages.hoeffding import adwin_kernel, leaves_kernel
+from ihomer_lite.stages.hoeffding.pool import Pool
 from ihomer_lite.state import Arrays, Axis, Field, Table, counter
 
 #: Rows between a leaf's attempts to split. A leaf that has seen many waits a quarter as many again.

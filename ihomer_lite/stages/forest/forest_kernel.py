@@ -10,8 +10,8 @@ import cython
 from cython.cimports.libc.math import logf
 from cython.cimports.libc.string import memcmp, memcpy, memset
 
-from ihomer_lite.stages import cuts_kernel
-from ihomer_lite.stages.memory_kernel import CODE_LIMIT
+from ihomer_lite.stages.forest import cuts_kernel
+from ihomer_lite.stages.memory.memory_kernel import CODE_LIMIT
 from ihomer_lite.state import Arrays, Axis, Field, Table, counter, scratch
 
 #: A tree is grown on at most this many rows, which bounds the time that one regrowth takes.

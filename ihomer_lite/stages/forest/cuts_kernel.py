@@ -11,7 +11,7 @@ import cython
 from cython.cimports.libc.math import fabs
 from cython.cimports.libc.string import memset
 
-from ihomer_lite.stages.memory_kernel import ring_length
+from ihomer_lite.stages.memory.memory_kernel import ring_length
 from ihomer_lite.state import Arrays, Axis, Table, padded, scratch
 
 MOST_BINS = 16

@@ -8,7 +8,7 @@ from typing import Any
 import cython
 from cython.cimports.libc.math import sqrt
 
-from ihomer_lite.stages.memory_kernel import LONGEST_RING
+from ihomer_lite.stages.memory.memory_kernel import LONGEST_RING
 from ihomer_lite.state import Arrays, Axis, Field, Table, counter, scratch
 
 #: Wrong labels between a member's tests.

@@ -9,7 +9,7 @@ import cython
 from cython.cimports.libc.math import expf, log, logf, sqrt, sqrtf
 from cython.cimports.libc.string import memcpy, memset
 
-from ihomer_lite.stages.scaler_kernel import Z_LIMIT
+from ihomer_lite.stages.core.scaler_kernel import Z_LIMIT
 from ihomer_lite.state import Arrays, Axis, Field, Table, scratch
 
 RATE = cython.declare(cython.float, 0.5)

@@ -1,0 +1,1 @@
+"""Stages around the predictors: rows in and out, scaling, calibration, thresholds and bookkeeping."""

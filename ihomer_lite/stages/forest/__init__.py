@@ -1,0 +1,1 @@
+"""Trees that are regrown from the exemplar memory."""

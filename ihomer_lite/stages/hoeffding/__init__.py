@@ -1,0 +1,1 @@
+"""Hoeffding adaptive trees, and the ensembles made of them."""

@@ -1,0 +1,1 @@
+"""Linear models, and the small network that steps along their inverse covariance."""

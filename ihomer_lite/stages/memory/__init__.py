@@ -1,0 +1,1 @@
+"""The exemplar memory, and the stages that search it."""
