@@ -11,6 +11,7 @@ from paho.mqtt.enums import MQTTProtocolVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from agent.config import MqttSettings
+from agent.diagnostics import Diagnostics, log
 from agent.errors import InputError
 from agent.link.client import V5, address, protocols
 from agent.link.connection import Connection, dial
@@ -19,7 +20,6 @@ from agent.link.login import log_in, until_any
 from agent.link.publisher import Publisher
 from agent.protocol.reports import OFFLINE, ONLINE
 from agent.protocol.topics import Topics
-from agent.troubles import Troubles, log
 
 RETRY_AFTER = (0.1, 30.0)  # a quarter of the outage so far, within these bounds
 _STEADY_AFTER = 10.0
@@ -33,7 +33,7 @@ class Link:
         self,
         settings: MqttSettings,
         topics: Topics,
-        troubles: Troubles,
+        diagnostics: Diagnostics,
         publisher: Publisher,
         inbox: Inbox,
         filters: Iterable[str],
@@ -45,7 +45,7 @@ class Link:
         self.on_offline: Callable[[], None] = lambda: None
         self.connects = 0
         self.online_since: float | None = None
-        self._topics, self._troubles, self._publisher, self._inbox = topics, troubles, publisher, inbox
+        self._topics, self._diagnostics, self._publisher, self._inbox = topics, diagnostics, publisher, inbox
         self._connection: Connection | None = None
         self._wanted: set[str] = set()
         self._asked: dict[int, list[str]] = {}
@@ -61,7 +61,7 @@ class Link:
                 connection = await log_in(self._dial, *protocols(self.settings))
             except (OSError, InputError, UnicodeError) as error:
                 host, port = address(self.settings)
-                self._troubles.count("connects_failed", f"cannot connect to {host}:{port}: {error}")
+                self._diagnostics.count("connects_failed", f"cannot connect to {host}:{port}: {error}")
             else:
                 started = time.monotonic()
                 await self._serve(connection)
@@ -125,7 +125,7 @@ class Link:
             cause = await asyncio.shield(connection.ended)
             if self._accepting:
                 twin = "; is another device using this name?" if self._brief_connections >= 3 else ""
-                self._troubles.count("connections_lost", f"lost the broker: {cause}{twin}")
+                self._diagnostics.count("connections_lost", f"lost the broker: {cause}{twin}")
         finally:
             connection.end("the agent is stopping")
             self._connection = self.online_since = None
@@ -149,16 +149,16 @@ class Link:
             self._subscribed.clear()
         for stale in self.filters - self._wanted:
             connection.client.unsubscribe(stale)
-            self._troubles.resolve("subscriptions_refused", about=stale)
+            self._diagnostics.resolve("subscriptions_refused", about=stale)
         self.filters = self._wanted
         connection.exchange()
 
     def _granted(self, _client: Any, _data: None, mid: int, codes: list[ReasonCode], _more: Any) -> None:
         for wanted, code in zip(self._asked.pop(mid, []), codes, strict=False):
-            self._troubles.resolve("subscriptions_refused", about=wanted)
+            self._diagnostics.resolve("subscriptions_refused", about=wanted)
             if code.is_failure:
                 refusal = f"the broker refused the subscription to {wanted}: {code}"
-                self._troubles.report("subscriptions_refused", refusal, about=wanted)
+                self._diagnostics.report("subscriptions_refused", refusal, about=wanted)
         if not self._asked:
             self._subscribed.set()
 

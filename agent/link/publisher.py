@@ -10,8 +10,8 @@ from typing import Any
 
 from paho.mqtt.reasoncodes import ReasonCode
 
+from agent.diagnostics import Diagnostics
 from agent.link.connection import Connection
-from agent.troubles import Troubles
 
 WINDOW = 20
 STRIKES = 3  # times that the broker may hang up on one message, alone in flight, before it is held back
@@ -34,9 +34,9 @@ class Publisher:
     `topics` are all that may hold a retained message from this device.
     """
 
-    def __init__(self, troubles: Troubles, topics: Iterable[str]) -> None:
+    def __init__(self, diagnostics: Diagnostics, topics: Iterable[str]) -> None:
         self.topics = set(topics)
-        self._troubles = troubles
+        self._diagnostics = diagnostics
         self._connection: Connection | None = None
         self._retained: dict[str, bytes] = {}
         self._waiting: OrderedDict[Hashable, _Message] = OrderedDict()  # a retained one is under its topic
@@ -147,9 +147,9 @@ class Publisher:
         self._strikes.pop(key, None)
         if refusal:
             what = f"the broker refused a message of {len(message.payload)} bytes on {topic}: {refusal}"
-            self._troubles.report("publishes_refused", what, about=topic)
+            self._diagnostics.report("publishes_refused", what, about=topic)
         else:
-            self._troubles.resolve("publishes_refused", about=topic)
+            self._diagnostics.resolve("publishes_refused", about=topic)
             if not message.payload and not self._retained.get(topic):
                 self._retained.pop(topic, None)
                 self.topics.discard(topic)

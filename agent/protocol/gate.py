@@ -1,4 +1,4 @@
-"""The device's door: every message on `config/set`, `commands` and an asset's `labels` goes through it.
+"""Admits or refuses every message on `config/set`, `commands` and an asset's `labels`.
 
 ::
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import msgspec
 
 from agent import __version__
+from agent.diagnostics import Diagnostics
 from agent.link.publisher import Publisher
 from agent.protocol.reports import AssetHealth, Health
 from agent.service.assets.asset import Asset
-from agent.troubles import Troubles
 
 EVERY = 10.0
 MAX_PROBLEMS = 20
@@ -24,8 +24,8 @@ _ASSET_COUNTERS = dict.fromkeys(("frames_refused", "frames_dropped"), 0)
 
 
 class HealthReporter:
-    def __init__(self, topic: str, publisher: Publisher, troubles: Troubles) -> None:
-        self._topic, self._publisher, self._troubles = topic, publisher, troubles
+    def __init__(self, topic: str, publisher: Publisher, diagnostics: Diagnostics) -> None:
+        self._topic, self._publisher, self._diagnostics = topic, publisher, diagnostics
         self._started = self._sent_at = time.monotonic()
         self._frames: dict[str, int] = {}
         self._news: object = None
@@ -34,13 +34,16 @@ class HealthReporter:
         self, assets: list[Asset], counters: Mapping[str, int], outbox: int, *, force: bool = False
     ) -> None:
         now = time.monotonic()
-        counters = _COUNTERS | dict(self._troubles.counters) | dict(counters)
-        problems = [*self._troubles.problems.values(), *(text for each in assets for text in _problems(each))]
+        counters = _COUNTERS | dict(self._diagnostics.counters) | dict(counters)
+        problems = [
+            *self._diagnostics.problems.values(),
+            *(text for each in assets for text in _problems(each)),
+        ]
         news = (
             counters,
             problems,
             outbox > 0,
-            [(dict(each.troubles.counters), _connected(each)) for each in assets],
+            [(dict(each.diagnostics.counters), _connected(each)) for each in assets],
         )
         if news == self._news and now - self._sent_at < EVERY and not force:
             return
@@ -74,7 +77,7 @@ class HealthReporter:
                 **asset.feed.counters,
                 **history,
                 **monitor.counters,
-                **asset.troubles.counters,
+                **asset.diagnostics.counters,
             },
         )
 
@@ -86,4 +89,4 @@ def _connected(asset: Asset) -> bool | None:
 def _problems(asset: Asset) -> list[str]:
     reader = asset.feed.reader
     unplugged = [f"{asset.name}: {reader.name}: {reader.error}"] if reader and reader.error else []
-    return [*asset.troubles.problems.values(), *unplugged]
+    return [*asset.diagnostics.problems.values(), *unplugged]

@@ -11,6 +11,7 @@ import msgspec
 
 from agent.config import load_config
 from agent.config.remote import ActiveConfig, activate
+from agent.diagnostics import Diagnostics, log
 from agent.link.client import make_client
 from agent.link.inbox import Inbound, Inbox
 from agent.link.link import Link
@@ -18,20 +19,19 @@ from agent.link.publisher import Publisher
 from agent.service import systemd
 from agent.service.assets.asset import Asset
 from agent.service.assets.intake import Intake
-from agent.service.assets.plant import Change, Plant, stop_feeds
+from agent.service.assets.registry import AssetRegistry, Change, stop_feeds
 from agent.service.control.actions import Actions
-from agent.service.control.door import command_key, open_gate
+from agent.service.control.command_auth import command_key, open_gate
+from agent.service.control.reconfigurer import Reconfigurer, stored_config
 from agent.service.control.requests import Requests
-from agent.service.control.settings import Settings, stored_config
 from agent.service.health import HealthReporter
-from agent.service.outbound.courier import Courier
+from agent.service.outbound.checkpoint_publisher import CheckpointPublisher
+from agent.service.outbound.outbox_sender import OutboxSender
 from agent.service.outbound.reporter import Reporter
-from agent.service.outbound.sharing import Sharer
 from agent.service.storage.saver import Saver
 from agent.store.folder import StateFolder
 from agent.store.outbox import Outbox
 from agent.times import seconds
-from agent.troubles import Troubles, log
 
 TICK = 1.0
 GRACE = 5.0  # for each step of a stop that needs the broker
@@ -42,12 +42,12 @@ async def serve(path: Path, recordings: Path | None = None) -> None:
     """Run until SIGTERM or SIGINT."""
     local = activate(load_config(path), path.parent)
     make_client(local.config.mqtt, "")  # so that an unreadable password or certificate is an error now
-    troubles = Troubles()
+    diagnostics = Diagnostics()
     with (
-        closing(StateFolder(Path(local.config.state_dir), troubles)) as folder,
-        closing(Outbox(folder, troubles)) as outbox,
+        closing(StateFolder(Path(local.config.state_dir), diagnostics)) as folder,
+        closing(Outbox(folder, diagnostics)) as outbox,
     ):
-        await Service(path, stored_config(folder, local), folder, outbox, troubles, recordings).run()
+        await Service(path, stored_config(folder, local), folder, outbox, diagnostics, recordings).run()
 
 
 class _OnBroker(msgspec.Struct):
@@ -64,7 +64,7 @@ class Service:
         active: ActiveConfig,
         folder: StateFolder,
         outbox: Outbox,
-        troubles: Troubles,
+        diagnostics: Diagnostics,
         recordings: Path | None,
     ) -> None:
         self._gate = gate = open_gate(folder, active.config)
@@ -73,44 +73,44 @@ class Service:
         with suppress(KeyError, TypeError, ValueError):  # absent, or damaged
             left = msgspec.json.decode(outbox.values[topics.base], type=_OnBroker)
         self._inbox = inbox = Inbox(self._is_request)
-        self._publisher = publisher = Publisher(troubles, left.topics)
-        self._link = link = Link(active.config.mqtt, topics, troubles, publisher, inbox, left.filters)
-        self._courier = courier = Courier(outbox, link, publisher)
-        self._reporter = reporter = Reporter(topics, publisher, courier, troubles)
-        self._health = HealthReporter(topics.health, publisher, troubles)
-        self._plant = plant = Plant(folder, topics, courier.values, recordings)
+        self._publisher = publisher = Publisher(diagnostics, left.topics)
+        self._link = link = Link(active.config.mqtt, topics, diagnostics, publisher, inbox, left.filters)
+        self._sender = sender = OutboxSender(outbox, link, publisher)
+        self._reporter = reporter = Reporter(topics, publisher, sender, diagnostics)
+        self._health = HealthReporter(topics.health, publisher, diagnostics)
+        self._registry = registry = AssetRegistry(folder, topics, sender.values, recordings)
         snapshot = asyncio.Lock()
-        self._sharer = sharer = Sharer(topics, link, inbox, publisher, snapshot)
-        self._saver = saver = Saver(folder, sharer.offer, snapshot)
-        self._settings = settings = Settings(
-            path, active, folder, plant, saver.worker, troubles, self._switch
+        self._checkpoints = checkpoints = CheckpointPublisher(topics, link, inbox, publisher, snapshot)
+        self._saver = saver = Saver(folder, checkpoints.offer, snapshot)
+        self._reconfigurer = reconfigurer = Reconfigurer(
+            path, active, folder, registry, saver.worker, diagnostics, self._switch
         )
-        actions = Actions(plant, settings, saver, sharer, courier, reporter)
+        actions = Actions(registry, reconfigurer, saver, checkpoints, sender, reporter)
         self._requests = Requests(
-            gate, actions, settings, folder, saver.worker, link, courier, reporter, troubles
+            gate, actions, reconfigurer, folder, saver.worker, link, sender, reporter, diagnostics
         )
-        self._intake = Intake(plant, inbox, link, courier, reporter, troubles, self._on_request)
+        self._intake = Intake(registry, inbox, link, sender, reporter, diagnostics, self._on_request)
         self._stop, self._reload = asyncio.Event(), asyncio.Event()
-        link.on_inbound = plant.frames_waiting.set
+        link.on_inbound = registry.frames_waiting.set
         link.on_online = self._on_online
         link.on_offline = self._on_offline
 
     @property
     def _assets(self) -> list[Asset]:
-        return list(self._plant.assets.values())
+        return list(self._registry.assets.values())
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
         loop.add_signal_handler(signal.SIGTERM, self._stop.set)
         loop.add_signal_handler(signal.SIGINT, self._stop.set)
         loop.add_signal_handler(signal.SIGHUP, self._reload.set)
-        await self._switch(self._plant.prepare(self._settings.active.config))
+        await self._switch(self._registry.prepare(self._reconfigurer.active.config))
         async with asyncio.TaskGroup() as group:  # If any of these fails the process ends, and is restarted.
-            carriers = [self._link.run(), self._courier.run(), self._intake.run()]
-            chores = [_each_tick(self._tick), _each_tick(self._save), _each_tick(self._sharer.share_due)]
+            carriers = [self._link.run(), self._sender.run(), self._intake.run()]
+            chores = [_each_tick(self._tick), _each_tick(self._save), _each_tick(self._checkpoints.share_due)]
             watch = [systemd.feed_watchdog(self._is_working), self._reload_when_asked()]
             tasks = [group.create_task(each) for each in (*carriers, *chores, *watch)]
-            log.info("%s is watching %s", self._topics.device, ", ".join(self._plant.assets) or "no asset")
+            log.info("%s is watching %s", self._topics.device, ", ".join(self._registry.assets) or "no asset")
             systemd.notify(f"READY=1\nSTATUS={_OFFLINE}")
             await self._answer_interrupted_push()
             await self._stop.wait()
@@ -121,25 +121,25 @@ class Service:
 
     async def _answer_interrupted_push(self) -> None:
         async with self._intake.turn:
-            if result := self._settings.interrupted():
+            if result := self._reconfigurer.interrupted():
                 self._reporter.result(result)
-                await self._courier.written()
-                await self._settings.answered()
+                await self._sender.written()
+                await self._reconfigurer.answered()
 
     async def _switch(self, change: Change) -> None:
         """Put a prepared change into force, along with the rest of the active config."""
-        active = self._settings.active
-        await self._plant.commit(change)
+        active = self._reconfigurer.active
+        await self._registry.commit(change)
         self._intake.forget_routes()
-        self._gate.trust, self._courier.outbox.max_bytes = active.config.trust, active.config.outbox_bytes
+        self._gate.trust, self._sender.outbox.max_bytes = active.config.trust, active.config.outbox_bytes
         if active.config.mqtt != self._link.settings:
             self._link.reconnect(active.config.mqtt)
-        self._link.subscribe([*self._gate.filters, self._topics.checkpoint("+"), *self._plant.filters])
+        self._link.subscribe([*self._gate.filters, self._topics.checkpoint("+"), *self._registry.filters])
         for asset in change.removed:
             await self._saver.retire(asset)
-            self._sharer.forget(asset.name)
+            self._checkpoints.forget(asset.name)
         for asset in change.added:
-            self._sharer.offer(asset)
+            self._checkpoints.offer(asset)
         self._reporter.layout(active, self._assets)
         self._reporter.config(active, self._gate)
         self._remember_broker()
@@ -152,23 +152,23 @@ class Service:
         assert message.receipt
         asset = self._topics.asset_of(message.topic)
         if asset and message.topic == self._topics.checkpoint(asset):
-            self._sharer.heard(asset, message.payload)
+            self._checkpoints.heard(asset, message.payload)
             message.receipt.acknowledge()
         else:
             await self._requests.handle(message, message.receipt)
 
     def _on_online(self) -> None:
         self._report(force=True)
-        self._courier.tick()
+        self._sender.tick()
         systemd.notify("STATUS=Connected to the broker")
 
     def _on_offline(self) -> None:
-        self._sharer.disconnected(self._assets)
+        self._checkpoints.disconnected(self._assets)
         systemd.notify(f"STATUS={_OFFLINE}")
 
     async def _tick(self) -> None:
         self._link.keep_alive()
-        self._courier.tick()
+        self._sender.tick()
         async with self._intake.turn:
             for asset in self._assets:
                 if not self._stop.is_set() and (events := asset.tick(time.monotonic())):
@@ -179,25 +179,25 @@ class Service:
         for asset in self._assets:
             self._reporter.state(asset)
         counters = {**self._gate.counters, "frames_dropped": self._inbox.dropped}
-        self._health.tick(self._assets, counters, len(self._courier.outbox), force=force)
+        self._health.tick(self._assets, counters, len(self._sender.outbox), force=force)
         self._remember_broker()
 
     def _remember_broker(self) -> None:
         left = _OnBroker(sorted(self._publisher.topics), sorted(self._link.filters))
-        self._courier.post(values={self._topics.base: msgspec.json.encode(left)})
+        self._sender.post(values={self._topics.base: msgspec.json.encode(left)})
 
     async def _save(self) -> None:
         for asset in self._assets:
-            if self._stop.is_set() or self._plant.assets.get(asset.name) is not asset:
+            if self._stop.is_set() or self._registry.assets.get(asset.name) is not asset:
                 return
             if asset.history is None:
                 async with self._intake.turn:
-                    self._plant.reopen_history(asset)
+                    self._registry.reopen_history(asset)
             if self._saver.needs_pause(asset):
                 async with self._intake.turn:
                     with suppress(OSError):  # reported
                         await self._saver.sync_history(asset)
-            await self._saver.save_due(asset, seconds(self._settings.active.config.checkpoint_every))
+            await self._saver.save_due(asset, seconds(self._reconfigurer.active.config.checkpoint_every))
 
     async def _reload_when_asked(self) -> None:
         while True:
@@ -205,14 +205,14 @@ class Service:
             self._reload.clear()
             async with self._intake.turn:
                 if not self._stop.is_set():
-                    await self._settings.reload()
-                    self._gate.key = command_key(self._settings.active.config)
+                    await self._reconfigurer.reload()
+                    self._gate.key = command_key(self._reconfigurer.active.config)
 
     def _is_working(self) -> bool:
-        return not (self._saver.worker.is_stuck or self._courier.worker.is_stuck)
+        return not (self._saver.worker.is_stuck or self._sender.worker.is_stuck)
 
     async def _shut_down(self) -> None:
-        await _within_grace(self._sharer.listen(self._assets))
+        await _within_grace(self._checkpoints.listen(self._assets))
         self._link.stop_accepting()
         while self._inbox:  # It may hold a config that starts a reader.
             await self._intake.step()
@@ -224,14 +224,14 @@ class Service:
             self._reporter.events(asset, [])  # the alarms' delays, part counted
             await self._saver.retire(asset)
         self._report(force=True)
-        await self._courier.written()
+        await self._sender.written()
         await _within_grace(self._sign_off())
         self._remember_broker()
-        await self._courier.written()
+        await self._sender.written()
         log.info("stopped")
 
     async def _sign_off(self) -> None:
-        await self._sharer.share_due(stopping=True)
+        await self._checkpoints.share_due(stopping=True)
         await self._link.sign_off()
 
 

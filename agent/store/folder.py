@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
+from agent.diagnostics import Diagnostics
 from agent.errors import InputError, RunError
-from agent.troubles import Troubles
 
 FORMAT = 1
 _CHUNK = 2**16
@@ -23,9 +23,9 @@ T = TypeVar("T")
 class StateFolder:
     """Each file is gzip, whose checksum shows damage and which spares the SD card a model's empty space."""
 
-    def __init__(self, path: Path, troubles: Troubles) -> None:
+    def __init__(self, path: Path, diagnostics: Diagnostics) -> None:
         self.path = path
-        self._troubles = troubles
+        self._diagnostics = diagnostics
         try:
             path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._lock = os.open(path, os.O_RDONLY)  # the folder itself, which works on a full disk too
@@ -60,9 +60,9 @@ class StateFolder:
         except OSError as error:
             with suppress(OSError):
                 partial.unlink()
-            self._troubles.report("saves_failed", f"cannot save {name}: {error.strerror}", about=name)
+            self._diagnostics.report("saves_failed", f"cannot save {name}: {error.strerror}", about=name)
             raise
-        self._troubles.resolve("saves_failed", about=name)
+        self._diagnostics.resolve("saves_failed", about=name)
         return written
 
     def load(self, name: str, parse: Callable[[bytes], T]) -> T | None:
@@ -105,7 +105,7 @@ class StateFolder:
                 os.replace(f"{path}{ending}", f"{damaged}{ending}")
         name = str(path.relative_to(self.path))
         message = f"{name} was damaged ({cause}), and is set aside as {damaged.name}"
-        self._troubles.report("files_set_aside", message, about=name)
+        self._diagnostics.report("files_set_aside", message, about=name)
 
     def make_room_for(self, name: str) -> None:
         """Create the folders that lead to `name`, durably."""

@@ -8,13 +8,13 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from agent.diagnostics import Diagnostics
 from agent.errors import InputError
 from agent.store.folder import StateFolder, is_corruption
-from agent.troubles import Troubles
 
 FORMAT = 1
 FILE = "outbox.db"
-MAX_UNSTORED = 2000  # letters kept in memory while the disk takes no writes
+MAX_UNSTORED = 2000  # messages kept in memory while the disk takes no writes
 RETRY_AFTER = 1.0
 
 _SIZE = "length(topic) + length(payload) + 64"
@@ -41,27 +41,27 @@ _SETTINGS = f"""
 """
 
 
-class Letter(NamedTuple):
+class OutboxMessage(NamedTuple):
     importance: int
     topic: str
     payload: bytes
 
 
 class Outbox:
-    """A queue in SQLite, for one thread at a time. When it is full, the least important letters go first.
+    """A queue in SQLite, for one thread at a time. When it is full, the least important messages go first.
 
     What the disk does not take waits in memory, and is handed out from there, so that alarms still go out.
     """
 
-    def __init__(self, folder: StateFolder, troubles: Troubles) -> None:
+    def __init__(self, folder: StateFolder, diagnostics: Diagnostics) -> None:
         self.max_bytes = math.inf  # until the config in force is known
         self.values: dict[str, bytes] = {}
-        self._folder, self._troubles = folder, troubles
+        self._folder, self._diagnostics = folder, diagnostics
         self._db: sqlite3.Connection | None = None
         self._count = self._bytes = self._cursor = 0
         self._last_seq = time.time_ns()  # clear of the stored numbers, should the file open only later
         self._retry_at = 0.0
-        self._new: dict[int, Letter] = {}
+        self._new: dict[int, OutboxMessage] = {}
         self._new_values: dict[str, bytes] = {}
         self._delivered: set[int] = set()
         self.write()
@@ -74,13 +74,16 @@ class Outbox:
         return not (self._new or self._new_values)
 
     def write(
-        self, letters: Iterable[Letter] = (), values: Mapping[str, bytes] = {}, delivered: Iterable[int] = ()
+        self,
+        messages: Iterable[OutboxMessage] = (),
+        values: Mapping[str, bytes] = {},
+        delivered: Iterable[int] = (),
     ) -> None:
         """Add, set and remove in one transaction, along with all that could not be stored before."""
         self._delivered.update(seq for seq in delivered if not self._new.pop(seq, None))
-        for letter in letters:
+        for message in messages:
             self._last_seq += 1
-            self._new[self._last_seq] = letter
+            self._new[self._last_seq] = message
         self.values |= values
         self._new_values |= values
         if time.monotonic() >= self._retry_at:
@@ -93,13 +96,13 @@ class Outbox:
                 del self._new[seq]
             self._dropped(excess)
 
-    def take(self, limit: int) -> list[tuple[int, Letter]]:
-        """The oldest letters that are not yet handed out, each with the number that removes it."""
-        found: list[tuple[int, Letter]] = []
+    def take(self, limit: int) -> list[tuple[int, OutboxMessage]]:
+        """The oldest messages that are not yet handed out, each with the number that removes it."""
+        found: list[tuple[int, OutboxMessage]] = []
         try:
             if self._db and self._count:
                 rows = self._db.execute(_AFTER, (self._cursor,))
-                waiting = ((row[0], Letter(*row[1:])) for row in rows if row[0] not in self._delivered)
+                waiting = ((row[0], OutboxMessage(*row[1:])) for row in rows if row[0] not in self._delivered)
                 found += islice(waiting, limit)
                 rows.close()
         except sqlite3.Error as error:
@@ -120,14 +123,14 @@ class Outbox:
 
     def _commit(self) -> None:
         db = self._db = self._db or self._folder.open_database(FILE, self._open)
-        # A removal needs no sync: if it is lost, a letter is merely sent twice.
+        # A removal needs no sync: if it is lost, a message is merely sent twice.
         db.execute(f"PRAGMA synchronous = {'NORMAL' if self.is_stored else 'FULL'}")
         with db:
             sizes = [size for seq in self._delivered for (size,) in _delete(db, "?", seq)]
             total = self._bytes - sum(sizes)
-            for seq, letter in self._new.items():
+            for seq, message in self._new.items():
                 insert = f"INSERT INTO letters VALUES (?, ?, ?, ?) RETURNING {_SIZE}"
-                total += db.execute(insert, (seq, *letter)).fetchall()[0][0]
+                total += db.execute(insert, (seq, *message)).fetchall()[0][0]
             db.executemany("REPLACE INTO kept VALUES (?, ?)", self._new_values.items())
             dropped = 0
             while total > self.max_bytes:
@@ -135,7 +138,7 @@ class Outbox:
                 dropped += 1
         self._count, self._bytes = self._count + len(self._new) - len(sizes) - dropped, total
         if sizes or not self.is_stored:
-            self._troubles.resolve("outbox_writes_failed")
+            self._diagnostics.resolve("outbox_writes_failed")
         self._new, self._new_values, self._delivered = {}, {}, set()
         if dropped:
             self._dropped(dropped)
@@ -167,10 +170,12 @@ class Outbox:
             self._folder.set_aside(self._folder.path / FILE, error)
             self._count, self._new_values = 0, dict(self.values)
         else:
-            self._troubles.report("outbox_writes_failed", f"cannot write {FILE}: {error}")
+            self._diagnostics.report("outbox_writes_failed", f"cannot write {FILE}: {error}")
 
     def _dropped(self, count: int) -> None:
-        self._troubles.count("outbox_dropped", "the outbox is full; the least important messages go", count)
+        self._diagnostics.count(
+            "outbox_dropped", "the outbox is full; the least important messages go", count
+        )
 
 
 def _delete(db: sqlite3.Connection, which: str, *values: int) -> list[tuple[int]]:

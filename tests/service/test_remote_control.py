@@ -97,12 +97,13 @@ def test_a_config_that_cannot_be_applied_is_rolled_back_whole(site, pump):
 
 @pytest.mark.mosquitto
 @pytest.mark.parametrize(
-    ("step", "status", "high"), [("Change.verify", "rolled-back", 90), ("Plant.commit", "accepted", 80)]
+    ("step", "status", "high"),
+    [("Change.verify", "rolled-back", 90), ("AssetRegistry.commit", "accepted", 80)],
 )
 def test_a_crash_half_way_through_a_push_leaves_one_whole_config_and_says_which(site, step, status, high):
     crash = f"""
 import os
-from agent.service.assets.plant import Change, Plant
+from agent.service.assets.registry import Change, AssetRegistry
 def crash(*arguments, real={step}):
     return os.kill(os.getpid(), 9) if arguments[-1].altered else real(*arguments)
 {step} = crash

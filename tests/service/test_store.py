@@ -11,28 +11,28 @@ from pathlib import Path
 import pytest
 
 from agent.config import load_config
+from agent.diagnostics import Diagnostics
 from agent.errors import InputError
 from agent.protocol.topics import Topics
-from agent.service.assets.plant import Plant
+from agent.service.assets.registry import AssetRegistry
 from agent.store.folder import StateFolder
-from agent.store.outbox import Letter, Outbox
-from agent.troubles import Troubles
+from agent.store.outbox import Outbox, OutboxMessage
 from tests.support.writes import writes_by_hour
 
 
 @pytest.fixture
-def troubles():
-    return Troubles()
+def diagnostics():
+    return Diagnostics()
 
 
 @pytest.fixture
-def folder(tmp_path, troubles):
-    with closing(StateFolder(tmp_path / "state", troubles)) as opened:
+def folder(tmp_path, diagnostics):
+    with closing(StateFolder(tmp_path / "state", diagnostics)) as opened:
         yield opened
 
 
 def payloads(outbox):
-    return [letter.payload for _, letter in outbox.take(10_000)]
+    return [message.payload for _, message in outbox.take(10_000)]
 
 
 def test_a_save_syncs_the_file_then_renames_it_then_syncs_the_folder(folder, monkeypatch):
@@ -57,7 +57,7 @@ def test_a_save_syncs_the_file_then_renames_it_then_syncs_the_folder(folder, mon
     ]
 
 
-def test_a_failed_save_leaves_the_old_file(folder, troubles, monkeypatch):
+def test_a_failed_save_leaves_the_old_file(folder, diagnostics, monkeypatch):
     def fsync(_):
         raise OSError(28, "No space left on device")
 
@@ -66,7 +66,7 @@ def test_a_failed_save_leaves_the_old_file(folder, troubles, monkeypatch):
     with pytest.raises(OSError):
         folder.save("model", b"two")
     assert folder.load("model", bytes) == b"one"
-    assert "No space" in str(troubles.problems) and not (folder.path / "model.partial").exists()
+    assert "No space" in str(diagnostics.problems) and not (folder.path / "model.partial").exists()
 
 
 def test_no_cut_or_changed_byte_reads_as_other_content(folder):
@@ -79,42 +79,42 @@ def test_no_cut_or_changed_byte_reads_as_other_content(folder):
             assert folder.load("model", bytes) in (b"one", two)
 
 
-def test_newer_formats_are_refused_by_name(tmp_path, troubles):
-    with closing(StateFolder(tmp_path, troubles)) as folder:
+def test_newer_formats_are_refused_by_name(tmp_path, diagnostics):
+    with closing(StateFolder(tmp_path, diagnostics)) as folder:
         with closing(sqlite3.connect(tmp_path / "outbox.db")) as db:
             db.execute("PRAGMA user_version = 2")
         with pytest.raises(InputError, match="format 2"):
-            Outbox(folder, troubles)
+            Outbox(folder, diagnostics)
         folder.save("format", b"2")
     with pytest.raises(InputError, match="format 2"):
-        StateFolder(tmp_path, troubles)
+        StateFolder(tmp_path, diagnostics)
 
 
-def test_letters_and_values_are_committed_together_with_a_full_sync(folder, troubles):
-    with closing(Outbox(folder, troubles)) as outbox:
+def test_messages_and_values_are_committed_together_with_a_full_sync(folder, diagnostics):
+    with closing(Outbox(folder, diagnostics)) as outbox:
         statements = []
         outbox._db.set_trace_callback(statements.append)
-        outbox.write([Letter(0, "t", b"a")], {"alarms": b"raised"})
+        outbox.write([OutboxMessage(0, "t", b"a")], {"alarms": b"raised"})
     assert statements[0] == "PRAGMA synchronous = FULL"
     assert [each.split()[0] for each in statements[1:]] == ["BEGIN", "INSERT", "REPLACE", "COMMIT"]
 
 
-def test_letters_stay_in_order_across_restarts_and_a_clock_set_back(folder, troubles, monkeypatch):
-    with closing(Outbox(folder, troubles)) as outbox:
-        outbox.write([Letter(1, "t", b"a"), Letter(0, "t", b"b")], {"name": b"value"})
+def test_messages_stay_in_order_across_restarts_and_a_clock_set_back(folder, diagnostics, monkeypatch):
+    with closing(Outbox(folder, diagnostics)) as outbox:
+        outbox.write([OutboxMessage(1, "t", b"a"), OutboxMessage(0, "t", b"b")], {"name": b"value"})
         outbox.write(delivered=[outbox.take(1)[0][0]])
     monkeypatch.setattr("time.time_ns", lambda: 5)
-    with closing(Outbox(folder, troubles)) as outbox:
-        outbox.write([Letter(1, "t", b"c")])
+    with closing(Outbox(folder, diagnostics)) as outbox:
+        outbox.write([OutboxMessage(1, "t", b"c")])
         assert (payloads(outbox), payloads(outbox), outbox.values) == ([b"b", b"c"], [], {"name": b"value"})
 
 
-def test_a_full_outbox_drops_the_least_important_and_then_the_oldest(folder, troubles):
-    with closing(Outbox(folder, troubles)) as outbox:
+def test_a_full_outbox_drops_the_least_important_and_then_the_oldest(folder, diagnostics):
+    with closing(Outbox(folder, diagnostics)) as outbox:
         outbox.max_bytes = 4 * 66
         for importance, payload in zip((3, 1, 3, 0, 1, 3), b"abcdef", strict=True):
-            outbox.write([Letter(importance, "t", bytes([payload]))])
-        assert (payloads(outbox), troubles.counters["outbox_dropped"]) == ([b"a", b"c", b"e", b"f"], 2)
+            outbox.write([OutboxMessage(importance, "t", bytes([payload]))])
+        assert (payloads(outbox), diagnostics.counters["outbox_dropped"]) == ([b"a", b"c", b"e", b"f"], 2)
 
 
 def test_whichever_part_of_a_database_is_damaged_the_asset_starts(site, pump, tmp_path):
@@ -125,10 +125,10 @@ def test_whichever_part_of_a_database_is_damaged_the_asset_starts(site, pump, tm
     config, chance = load_config(site.agent.config), random.Random(0)
 
     async def start(folder):
-        with closing(Outbox(folder, Troubles())) as outbox:
+        with closing(Outbox(folder, Diagnostics())) as outbox:
             outbox.take(100)
-            plant = Plant(folder, Topics(config.device), outbox.values, None)
-            change = plant.prepare(config)
+            registry = AssetRegistry(folder, Topics(config.device), outbox.values, None)
+            change = registry.prepare(config)
             history, monitor = change.added[0].history, change.added[0].monitor
             change.discard()
             return history is not None, monitor.model.rows_learnt > 0
@@ -139,7 +139,7 @@ def test_whichever_part_of_a_database_is_damaged_the_asset_starts(site, pump, tm
         with path.open("r+b") as file:
             file.seek(chance.randrange(64, chance.choice([4096, path.stat().st_size])))
             file.write(chance.randbytes(chance.choice([1, 30, 600])))
-        with closing(StateFolder(copy, Troubles())) as folder:
+        with closing(StateFolder(copy, Diagnostics())) as folder:
             assert asyncio.run(start(folder)) == (True, True), number
 
 

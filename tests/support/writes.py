@@ -7,12 +7,12 @@ from pathlib import Path
 from unittest.mock import patch
 
 from agent.config import load_config
+from agent.diagnostics import Diagnostics
 from agent.protocol.topics import Topics
-from agent.service.assets.plant import Plant
+from agent.service.assets.registry import AssetRegistry
 from agent.service.storage.saver import Saver
 from agent.store.folder import StateFolder
 from agent.times import seconds
-from agent.troubles import Troubles
 from tests.support.load import Load, wide_asset
 
 
@@ -27,7 +27,7 @@ def writes_by_hour(folder, hours, *, labelled=True):
     config = Path(folder) / "ihomer.toml"
     config.write_text(f'device = "pi-01"\n{wide_asset("pump1", baseline="24h")}')
     return asyncio.run(
-        _run(load_config(config), StateFolder(Path(folder) / "state", Troubles()), hours, labelled)
+        _run(load_config(config), StateFolder(Path(folder) / "state", Diagnostics()), hours, labelled)
     )
 
 
@@ -35,9 +35,9 @@ async def _run(config, folder, hours, labelled):
     load, totals, started, step = Load(), [bytes_written()], time.monotonic(), 10
     with patch("time.monotonic", lambda: started + load.sent - len(frames)):
         frames = []
-        plant = Plant(folder, Topics(config.device), {}, None)
-        await plant.commit(plant.prepare(config))
-        asset, saver = plant.assets["pump1"], Saver(folder, lambda asset: None, asyncio.Lock())
+        registry = AssetRegistry(folder, Topics(config.device), {}, None)
+        await registry.commit(registry.prepare(config))
+        asset, saver = registry.assets["pump1"], Saver(folder, lambda asset: None, asyncio.Lock())
         for _ in range(hours):
             frames = load.frames(3600, labelled=labelled, faults=0.02)
             while frames:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from agent.config import AssetConfig
+from agent.diagnostics import Diagnostics
 from agent.errors import InputError
 from agent.monitor.events import Event
 from agent.monitor.faults.labels import Label
@@ -14,7 +15,6 @@ from agent.service.assets.feed import Feed
 from agent.service.storage.schedule import Schedule
 from agent.sources.recording import Recorder
 from agent.store.history import SqliteHistory
-from agent.troubles import Troubles
 from firmware_bridge.decoder import Frame
 
 
@@ -27,9 +27,9 @@ class Asset:
         history: SqliteHistory | None,
         feed: Feed,
         recorder: Recorder | None,
-        troubles: Troubles,
+        diagnostics: Diagnostics,
     ) -> None:
-        self.name, self.history, self.troubles = name, history, troubles
+        self.name, self.history, self.diagnostics = name, history, diagnostics
         self.schedule = Schedule(monitor, time.monotonic())
         self._recorder = recorder
         self._heard_at = time.monotonic()
@@ -49,7 +49,7 @@ class Asset:
             try:
                 self._builder.add(frame, arrival)
             except InputError as error:
-                self.troubles.count("frames_refused", str(error))
+                self.diagnostics.count("frames_refused", str(error))
             else:
                 if self._recorder:
                     self._record(Recorder.frame, frame, arrival)
@@ -62,7 +62,7 @@ class Asset:
         try:
             return self.monitor.process(frames).events
         except Exception as error:  # one asset's trouble must not stop the others
-            self.troubles.count("frames_failed", f"the monitor failed: {error!r}", len(frames), trace=True)
+            self.diagnostics.count("frames_failed", f"the monitor failed: {error!r}", len(frames), trace=True)
             return []
 
     def tick(self, now: float) -> list[Event]:
@@ -85,4 +85,4 @@ class Asset:
                 write(self._recorder, *arguments)
         except OSError as error:  # A recording with a hole in it would not replay to the same events.
             self._recorder = None
-            self.troubles.report("recording_stopped", f"the recording has stopped: {error}")
+            self.diagnostics.report("recording_stopped", f"the recording has stopped: {error}")

@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable, Iterator
 
 from agent.config import AssetConfig
+from agent.diagnostics import Diagnostics
 from agent.sources.readers import Reader, open_reader
 from agent.sources.topics import TopicDecoder
-from agent.troubles import Troubles
 from firmware_bridge.decoder import Frame
 
 QUEUED_READS = 32
@@ -18,10 +18,10 @@ class Feed:
     """A reader waits while its queue is full, which holds a USB sender back, and drops after `DROP_AFTER`."""
 
     def __init__(
-        self, settings: AssetConfig, own_topic: str, troubles: Troubles, wake: Callable[[], object]
+        self, settings: AssetConfig, own_topic: str, diagnostics: Diagnostics, wake: Callable[[], object]
     ) -> None:
         """`wake` is called on the reader's thread."""
-        self._settings, self._troubles, self._wake = settings, troubles, wake
+        self._settings, self._diagnostics, self._wake = settings, diagnostics, wake
         self._queue: queue.Queue[tuple[list[Frame], float]] = queue.Queue(QUEUED_READS)
         self._awaited = True
         self.decoder = TopicDecoder(settings.source, own_topic, settings.categories)
@@ -48,7 +48,7 @@ class Feed:
 
     def revive(self) -> None:
         if self.reader and not self.reader.is_alive():
-            self._troubles.count("readers_restarted", "the reader thread died, and is started again")
+            self._diagnostics.count("readers_restarted", "the reader thread died, and is started again")
             self.reader = self._new_reader()
             self.start()
 
@@ -63,14 +63,16 @@ class Feed:
 
     def _put(self, frames: list[Frame]) -> None:
         if self._queue.full():
-            self._troubles.counters["reader_waits"] += 1
+            self._diagnostics.counters["reader_waits"] += 1
         try:
             self._queue.put((frames, time.time()), timeout=DROP_AFTER)
         except queue.Full:
-            self._troubles.count("frames_dropped", "frames come faster than they are processed", len(frames))
+            self._diagnostics.count(
+                "frames_dropped", "frames come faster than they are processed", len(frames)
+            )
         if self._awaited:  # one wake-up for all that is queued until the loop looks
             self._awaited = False
             self._wake()
 
     def _refused(self, cause: str) -> None:
-        self._troubles.count("frames_refused", cause)
+        self._diagnostics.count("frames_refused", cause)

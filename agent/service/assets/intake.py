@@ -6,14 +6,14 @@ from collections.abc import Awaitable, Callable
 
 from paho.mqtt.client import topic_matches_sub
 
+from agent.diagnostics import Diagnostics
 from agent.errors import InputError
 from agent.link.inbox import Inbound, Inbox
 from agent.link.link import Link
 from agent.service.assets.asset import Asset
-from agent.service.assets.plant import Plant
-from agent.service.outbound.courier import Courier
+from agent.service.assets.registry import AssetRegistry
+from agent.service.outbound.outbox_sender import OutboxSender
 from agent.service.outbound.reporter import Reporter
-from agent.troubles import Troubles
 
 BATCH = 256  # frames, after which the loop sees to its other work
 _MAX_ROUTES = 4096
@@ -24,21 +24,21 @@ class Intake:
 
     def __init__(
         self,
-        plant: Plant,
+        registry: AssetRegistry,
         inbox: Inbox,
         link: Link,
-        courier: Courier,
+        sender: OutboxSender,
         reporter: Reporter,
-        troubles: Troubles,
+        diagnostics: Diagnostics,
         on_request: Callable[[Inbound], Awaitable[None]],
     ) -> None:
         self.turn = asyncio.Lock()  # while it is held, no monitor changes
-        self._plant, self._inbox, self._link, self._courier = plant, inbox, link, courier
-        self._reporter, self._troubles, self._on_request = reporter, troubles, on_request
+        self._registry, self._inbox, self._link, self._sender = registry, inbox, link, sender
+        self._reporter, self._diagnostics, self._on_request = reporter, diagnostics, on_request
         self._routes: dict[str, list[Asset]] = {}
 
     async def run(self) -> None:
-        waiting = self._plant.frames_waiting
+        waiting = self._registry.frames_waiting
         while True:
             await waiting.wait()
             waiting.clear()
@@ -49,7 +49,7 @@ class Intake:
 
     async def step(self) -> None:
         async with self.turn:
-            assets = self._plant.assets.values()
+            assets = self._registry.assets.values()
             for asset in assets:
                 if asset.feed.reader:
                     for frames, arrival in asset.feed.take():
@@ -61,8 +61,8 @@ class Intake:
             if request:
                 await self._on_request(request)
         self._link.exchange()
-        if self._courier.is_behind:
-            await self._courier.written()
+        if self._sender.is_behind:
+            await self._sender.written()
 
     def forget_routes(self) -> None:
         self._routes.clear()
@@ -80,7 +80,7 @@ class Intake:
                         topic, payload, retained=retained, duplicate=duplicate, now=now, mid=packet_id
                     )
                 except InputError as error:
-                    asset.troubles.count("frames_refused", str(error))
+                    asset.diagnostics.count("frames_refused", str(error))
                 else:
                     asset.add(frames, arrival)
                     count += len(payload) // 1024  # a list of frames, or a waveform
@@ -89,11 +89,11 @@ class Intake:
     def _route(self, topic: str) -> list[Asset]:
         assets = [
             asset
-            for asset in self._plant.assets.values()
+            for asset in self._registry.assets.values()
             if any(topic_matches_sub(each, topic) for each in asset.feed.decoder.filters)
         ]
         if not assets:
-            self._troubles.count("messages_unrouted", f"no asset takes its frames from {topic}")
+            self._diagnostics.count("messages_unrouted", f"no asset takes its frames from {topic}")
         elif len(self._routes) < _MAX_ROUTES:
             self._routes[topic] = assets
         return assets

@@ -19,11 +19,11 @@ from agent.protocol.requests import (
     Shelve,
 )
 from agent.service.assets.asset import Asset
-from agent.service.assets.plant import Plant
-from agent.service.control.settings import Settings
-from agent.service.outbound.courier import Courier
+from agent.service.assets.registry import AssetRegistry
+from agent.service.control.reconfigurer import Reconfigurer
+from agent.service.outbound.checkpoint_publisher import CheckpointPublisher
+from agent.service.outbound.outbox_sender import OutboxSender
 from agent.service.outbound.reporter import Reporter
-from agent.service.outbound.sharing import Sharer
 from agent.service.storage.saver import Saver
 from ihomer_lite import from_bytes
 
@@ -37,23 +37,28 @@ class Effect(NamedTuple):
 class Actions:
     def __init__(
         self,
-        plant: Plant,
-        settings: Settings,
+        registry: AssetRegistry,
+        reconfigurer: Reconfigurer,
         saver: Saver,
-        sharer: Sharer,
-        courier: Courier,
+        checkpoints: CheckpointPublisher,
+        sender: OutboxSender,
         reporter: Reporter,
     ) -> None:
-        self._plant, self._settings, self._saver, self._sharer = plant, settings, saver, sharer
-        self._courier, self._reporter = courier, reporter
+        self._registry, self._reconfigurer, self._saver, self._checkpoints = (
+            registry,
+            reconfigurer,
+            saver,
+            checkpoints,
+        )
+        self._sender, self._reporter = sender, reporter
         self._pushes = PushAssembler()
 
     async def apply(self, request: Request) -> Effect:
         """Raises `InputError` to refuse, and `OSError` if it may succeed later. It never waits."""
         assert not isinstance(request, ConfigPush)
-        asset = self._plant.assets.get(request.asset)
+        asset = self._registry.assets.get(request.asset)
         if asset is None:
-            known = ", ".join(self._plant.assets) or "none"
+            known = ", ".join(self._registry.assets) or "none"
             raise InputError(f"there is no asset {request.asset!r:.80}; the device has {known}")
         match request:
             case NewLabel() | Amend() | Retract():
@@ -96,18 +101,18 @@ class Actions:
             return Effect(
                 True, f"received part {part.index + 1} of {part.parts}", partial(self._store, asset)
             )
-        most = max(self._settings.active.config.remote_memory_limit, asset.settings.learner.memory_budget)
+        most = max(self._reconfigurer.active.config.remote_memory_limit, asset.settings.learner.memory_budget)
         try:
             model = from_bytes(data, max_budget=most)
         except ValueError as error:
             raise InputError(str(error)) from error
         asset.monitor.adopt(model)
-        self._sharer.offer(asset, pushed=True)
+        self._checkpoints.offer(asset, pushed=True)
         message = f"{asset.name} now uses the model, which has learnt {model.rows_learnt} rows"
         return Effect(True, message, partial(self._store, asset, "learning"))
 
     async def _store(self, asset: Asset, *parts: str) -> None:
         for part in parts:
             await self._saver.save(asset, part)
-        if not await self._courier.written():
+        if not await self._sender.written():
             raise OSError("the outbox cannot be written")

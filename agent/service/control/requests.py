@@ -6,19 +6,19 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TypeVar
 
+from agent.diagnostics import Diagnostics
 from agent.errors import InputError
 from agent.link.inbox import Inbound, Receipt
 from agent.link.link import Link
 from agent.protocol.gate import Gate
 from agent.protocol.requests import ConfigPush, NewLabel, Request, Result, Status, answer
 from agent.service.control.actions import Actions
-from agent.service.control.door import store_counter
-from agent.service.control.settings import Settings
-from agent.service.outbound.courier import Courier
+from agent.service.control.command_auth import store_counter
+from agent.service.control.reconfigurer import Reconfigurer
+from agent.service.outbound.outbox_sender import OutboxSender
 from agent.service.outbound.reporter import Reporter
 from agent.service.storage.worker import Worker
 from agent.store.folder import StateFolder
-from agent.troubles import Troubles
 
 MAX_UNDER_WAY = 64
 # A 3.1.1 broker sends nothing more while 20 messages are unacknowledged, and frames must keep coming.
@@ -33,18 +33,18 @@ class Requests:
         self,
         gate: Gate,
         actions: Actions,
-        settings: Settings,
+        reconfigurer: Reconfigurer,
         folder: StateFolder,
         disk: Worker,
         link: Link,
-        courier: Courier,
+        sender: OutboxSender,
         reporter: Reporter,
-        troubles: Troubles,
+        diagnostics: Diagnostics,
     ) -> None:
         self.under_way: set[asyncio.Task[None]] = set()
-        self._gate, self._actions, self._settings = gate, actions, settings
+        self._gate, self._actions, self._reconfigurer = gate, actions, reconfigurer
         self._folder, self._disk, self._link = folder, disk, link
-        self._courier, self._reporter, self._troubles = courier, reporter, troubles
+        self._sender, self._reporter, self._diagnostics = sender, reporter, diagnostics
         self._awaiting_disk = 0
 
     async def handle(self, message: Inbound, receipt: Receipt) -> None:
@@ -77,18 +77,18 @@ class Requests:
         except OSError as error:
             status, message = "refused", f"it cannot be stored ({error}); send it again later"
         except Exception as error:  # a request must not be able to end the service
-            self._troubles.count("requests_failed", repr(error), trace=True)
+            self._diagnostics.count("requests_failed", repr(error), trace=True)
             status, message = "refused", f"the agent failed on it: {error!r}"
         await self._conclude(request, receipt, status, message)
 
     async def _push(self, push: ConfigPush, receipt: Receipt) -> None:
         status: Status
         try:
-            status, message = await self._settings.push(push, self._store_counter)
+            status, message = await self._reconfigurer.push(push, self._store_counter)
         except InputError as error:
             status, message = "refused", str(error)
         await self._conclude(push, receipt, status, message)
-        await self._settings.answered()
+        await self._reconfigurer.answered()
 
     async def _conclude(self, request: Request, receipt: Receipt, status: Status, message: str) -> None:
         if not isinstance(request, NewLabel):
@@ -96,13 +96,13 @@ class Requests:
                 await self._store_counter()
             except OSError as error:
                 message += f" (the command counter cannot be stored: {error.strerror})"
-            self._reporter.config(self._settings.active, self._gate)
+            self._reporter.config(self._reconfigurer.active, self._gate)
         result = answer(request, status, message)
         if status == "refused":
             self._refuse(result)
         else:
             self._reporter.result(result)
-            await self._courier.written()
+            await self._sender.written()
         receipt.acknowledge()
         self._link.exchange()
 
@@ -114,7 +114,7 @@ class Requests:
             except OSError as error:
                 if self._awaiting_disk >= MAX_AWAITING_DISK:
                     raise
-                self._troubles.count("requests_postponed", f"a request waits for the disk: {error}")
+                self._diagnostics.count("requests_postponed", f"a request waits for the disk: {error}")
             receipt.step_aside()
             self._link.exchange()
             self._awaiting_disk += 1
@@ -127,5 +127,7 @@ class Requests:
         await self._disk.run(store_counter, self._folder, self._gate.save())
 
     def _refuse(self, result: Result) -> None:
-        self._troubles.count("requests_refused", f"refused {result.command or 'a request'}: {result.message}")
+        self._diagnostics.count(
+            "requests_refused", f"refused {result.command or 'a request'}: {result.message}"
+        )
         self._reporter.result(result)

@@ -3,6 +3,7 @@
 import msgspec
 
 from agent.config.remote import ActiveConfig
+from agent.diagnostics import Diagnostics
 from agent.link.publisher import Publisher
 from agent.monitor.events import AlarmEvent, DriftEvent, Event
 from agent.protocol.gate import Gate
@@ -10,10 +11,9 @@ from agent.protocol.reports import config_state, event_message
 from agent.protocol.requests import Result
 from agent.protocol.topics import Topics
 from agent.service.assets.asset import Asset
-from agent.service.outbound.courier import Courier
+from agent.service.outbound.outbox_sender import OutboxSender
 from agent.service.storage.restore import stored_name
-from agent.store.outbox import Letter
-from agent.troubles import Troubles
+from agent.store.outbox import OutboxMessage
 
 # What a full outbox drops first.
 RESULT, DRIFT, HANDLING, TRANSITION = range(4)
@@ -23,15 +23,23 @@ _encode = msgspec.json.Encoder().encode
 
 
 class Reporter:
-    def __init__(self, topics: Topics, publisher: Publisher, courier: Courier, troubles: Troubles) -> None:
-        self._topics, self._publisher, self._courier, self._troubles = topics, publisher, courier, troubles
+    def __init__(
+        self, topics: Topics, publisher: Publisher, sender: OutboxSender, diagnostics: Diagnostics
+    ) -> None:
+        self._topics, self._publisher, self._sender, self._diagnostics = (
+            topics,
+            publisher,
+            sender,
+            diagnostics,
+        )
 
     def events(self, asset: Asset, events: list[Event]) -> None:
         """Store events with the alarm states that they lead to, and bring the retained topics in line."""
-        letters = [
-            Letter(_importance(each), *event_message(self._topics, asset.name, each)) for each in events
+        messages = [
+            OutboxMessage(_importance(each), *event_message(self._topics, asset.name, each))
+            for each in events
         ]
-        self._courier.post(letters, {stored_name(asset.name, "alarms"): asset.monitor.save("alarms")})
+        self._sender.post(messages, {stored_name(asset.name, "alarms"): asset.monitor.save("alarms")})
         self._faults(asset, {each.alarm for each in events if isinstance(each, AlarmEvent)})
 
     def state(self, asset: Asset) -> None:
@@ -45,11 +53,11 @@ class Reporter:
         That of a repeat is: the broker repeats a request after a crash, and the true answer must come first.
         """
         if result.status != "refused" or result.cause == "repeat":
-            self._courier.post([Letter(RESULT, self._topics.result, _encode(result))])
+            self._sender.post([OutboxMessage(RESULT, self._topics.result, _encode(result))])
         elif len(self._publisher) < MAX_WAITING_REFUSALS:
             self._publisher.send(self._topics.result, _encode(result))
         else:
-            self._troubles.counters["refusals_unsent"] += 1
+            self._diagnostics.counters["refusals_unsent"] += 1
 
     def config(self, active: ActiveConfig, gate: Gate) -> None:
         self._publisher.retain(self._topics.config_state, _encode(config_state(active, gate)))

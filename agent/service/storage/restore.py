@@ -5,11 +5,11 @@ from functools import partial
 from pathlib import Path
 
 from agent.config import AssetConfig
+from agent.diagnostics import Diagnostics
 from agent.errors import InputError
 from agent.monitor.monitor import Monitor
 from agent.store.folder import StateFolder
 from agent.store.history import SqliteHistory
-from agent.troubles import Troubles
 from ihomer_lite import from_bytes
 
 HISTORY = "history.db"
@@ -20,7 +20,9 @@ def stored_name(asset: str, part: str) -> str:
     return f"assets/{asset}/{part}"
 
 
-def open_history(folder: StateFolder, asset: str, max_bytes: int, troubles: Troubles) -> SqliteHistory | None:
+def open_history(
+    folder: StateFolder, asset: str, max_bytes: int, diagnostics: Diagnostics
+) -> SqliteHistory | None:
     """None if the disk will not have it now, as when it is full."""
 
     def connect(path: Path) -> SqliteHistory:
@@ -35,9 +37,9 @@ def open_history(folder: StateFolder, asset: str, max_bytes: int, troubles: Trou
     try:
         history = folder.open_database(stored_name(asset, HISTORY), connect)
     except (OSError, sqlite3.Error) as error:
-        troubles.report("history_unavailable", f"cannot open the history, so labels must wait: {error}")
+        diagnostics.report("history_unavailable", f"cannot open the history, so labels must wait: {error}")
         return None
-    troubles.resolve("history_unavailable")
+    diagnostics.resolve("history_unavailable")
     return history
 
 
@@ -47,7 +49,7 @@ def restore_monitor(
     settings: AssetConfig,
     history: SqliteHistory | None,
     alarms: bytes | None,
-    troubles: Troubles,
+    diagnostics: Diagnostics,
 ) -> Monitor:
     def built(**saved: bytes | None) -> Monitor:
         return Monitor(settings, history, saved={part: data for part, data in saved.items() if data})
@@ -67,7 +69,9 @@ def restore_monitor(
     try:
         return built(alarms=alarms, **saved)
     except ValueError as error:
-        troubles.report("files_set_aside", f"the stored alarm states were damaged, and start afresh: {error}")
+        diagnostics.report(
+            "files_set_aside", f"the stored alarm states were damaged, and start afresh: {error}"
+        )
         return built(**saved)
 
 

@@ -77,9 +77,9 @@ class Saver:
             asset.history.flush()
             await self.worker.run(asset.history.sync)
         except (OSError, sqlite3.Error) as error:
-            asset.troubles.report("history_syncs_failed", f"cannot store the history: {error}")
+            asset.diagnostics.report("history_syncs_failed", f"cannot store the history: {error}")
             raise OSError(str(error)) from error
-        asset.troubles.resolve("history_syncs_failed")
+        asset.diagnostics.resolve("history_syncs_failed")
 
     async def retire(self, asset: Asset) -> None:
         """Save and close an asset that takes no more frames."""

@@ -17,7 +17,7 @@ LISTEN_FOR = 1.5  # after a connect, for the manifests that the broker holds
 _MAX_MANIFESTS = 1024
 
 
-class Sharer:
+class CheckpointPublisher:
     """Publishes each model that is offered, if it has learnt anything.
 
     A checkpoint that another state folder made stays until the new model has seen as many frames, or an
@@ -78,7 +78,7 @@ class Sharer:
                     try:
                         await self._share(asset)
                     except InputError as error:
-                        asset.troubles.report("checkpoints_unsent", str(error))
+                        asset.diagnostics.report("checkpoints_unsent", str(error))
 
     def _has_listened(self) -> bool:
         """A manifest may be anywhere in a backlog, so the inbox has to be empty."""
@@ -110,9 +110,9 @@ class Sharer:
 
     def _would_replace_predecessor(self, asset: Asset, held: Manifest | None) -> bool:
         if self._is_own(asset) or held is None or held.frames <= asset.monitor.frames:
-            asset.troubles.resolve("checkpoints_withheld")
+            asset.diagnostics.resolve("checkpoints_withheld")
             return False
-        asset.troubles.report(
+        asset.diagnostics.report(
             "checkpoints_withheld",
             f"the broker holds an earlier device's model, from {held.frames} frames, which is left in place; "
             "restore it with ihomer checkpoint pull and push",

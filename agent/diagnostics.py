@@ -14,7 +14,7 @@ LOG_LINE = 1000  # characters
 log = logging.getLogger("ihomer")
 
 
-class Troubles:
+class Diagnostics:
     """`counters` only rise. `problems` need a person, and stand until their cause has gone."""
 
     def __init__(self, prefix: str = "") -> None:

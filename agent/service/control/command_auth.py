@@ -1,13 +1,13 @@
-"""The gate with its key and its stored counter."""
+"""Authenticating commands: the request gate, with its key and its stored counter."""
 
 from contextlib import suppress
 
 from agent.config import Config
 from agent.config.secrets import read_command_key
+from agent.diagnostics import log
 from agent.errors import InputError
 from agent.protocol.gate import Gate
 from agent.store.folder import StateFolder
-from agent.troubles import log
 
 FILE = "counter"
 

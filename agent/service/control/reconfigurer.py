@@ -12,13 +12,13 @@ import msgspec
 
 from agent.config import load_config
 from agent.config.remote import ActiveConfig, activate
+from agent.diagnostics import Diagnostics, log
 from agent.errors import InputError
 from agent.link.client import make_client
 from agent.protocol.requests import ConfigPush, Result, Status, answer
-from agent.service.assets.plant import Change, Plant
+from agent.service.assets.registry import AssetRegistry, Change
 from agent.service.storage.worker import Worker
 from agent.store.folder import StateFolder
-from agent.troubles import Troubles, log
 
 FILE = "config"
 ATTEMPT = "config-attempt"  # there from when a push is taken up until it is answered
@@ -41,7 +41,7 @@ def stored_config(folder: StateFolder, local: ActiveConfig) -> ActiveConfig:
     return active
 
 
-class Settings:
+class Reconfigurer:
     """Call `push` and `reload` while no monitor changes. `switch` makes a prepared change the running one."""
 
     def __init__(
@@ -49,14 +49,14 @@ class Settings:
         path: Path,
         active: ActiveConfig,
         folder: StateFolder,
-        plant: Plant,
+        registry: AssetRegistry,
         disk: Worker,
-        troubles: Troubles,
+        diagnostics: Diagnostics,
         switch: Callable[[Change], Awaitable[None]],
     ) -> None:
         self.active = active
-        self._path, self._folder, self._plant, self._disk = path, folder, plant, disk
-        self._troubles, self._switch = troubles, switch
+        self._path, self._folder, self._registry, self._disk = path, folder, registry, disk
+        self._diagnostics, self._switch = diagnostics, switch
 
     def interrupted(self) -> Result | None:
         """The answer to a push that the last run did not live to give."""
@@ -86,7 +86,7 @@ class Settings:
             await self._apply(candidate, must_store=True)
         except Exception as error:
             cause = f"{error}; version {self.active.config.version} is still in force"
-            self._troubles.count(
+            self._diagnostics.count(
                 "configs_rolled_back", cause, trace=not isinstance(error, InputError | OSError)
             )
             return "rolled-back", cause
@@ -105,13 +105,13 @@ class Settings:
             make_client(candidate.config.mqtt, "")  # reads the password and the certificates
             await self._apply(candidate, must_store=False)
         except Exception as error:
-            self._troubles.report("reloads_failed", f"{self._path} was not reloaded: {error}")
+            self._diagnostics.report("reloads_failed", f"{self._path} was not reloaded: {error}")
         else:
-            self._troubles.resolve("reloads_failed")
+            self._diagnostics.resolve("reloads_failed")
             log.info("reloaded %s%s", self._path, f"; {candidate.notice}" if candidate.notice else "")
 
     async def _apply(self, candidate: ActiveConfig, *, must_store: bool) -> None:
-        change = self._plant.prepare(candidate.config)
+        change = self._registry.prepare(candidate.config)
         try:
             change.verify()
             with suppress(*() if must_store else [OSError]):

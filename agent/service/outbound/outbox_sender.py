@@ -8,14 +8,14 @@ from functools import partial
 from agent.link.link import Link
 from agent.link.publisher import Publisher
 from agent.service.storage.worker import Worker
-from agent.store.outbox import Letter, Outbox
+from agent.store.outbox import Outbox, OutboxMessage
 
 READ_AHEAD = 128
 MAX_UNWRITTEN = 2000
 RETRY_REFUSED_AFTER = 600.0
 
 
-class Courier:
+class OutboxSender:
     """Whatever is posted during one write shares the next, so a flood of events costs few syncs.
 
     It has a thread of its own, so that no alarm waits for a model to be saved.
@@ -26,7 +26,7 @@ class Courier:
         self.values = dict(outbox.values)
         self.worker = Worker("outbox")
         self._link, self._publisher = link, publisher
-        self._letters: list[Letter] = []
+        self._messages: list[OutboxMessage] = []
         self._changed: dict[str, bytes] = {}
         self._delivered: list[int] = []
         self._waiters: list[asyncio.Future[None]] = []
@@ -38,14 +38,14 @@ class Courier:
 
     @property
     def is_behind(self) -> bool:
-        return len(self._letters) > MAX_UNWRITTEN
+        return len(self._messages) > MAX_UNWRITTEN
 
-    def post(self, letters: Iterable[Letter] = (), values: Mapping[str, bytes] = {}) -> None:
-        """Letters and values that are posted together are stored together."""
-        self._letters += letters
+    def post(self, messages: Iterable[OutboxMessage] = (), values: Mapping[str, bytes] = {}) -> None:
+        """Messages and values that are posted together are stored together."""
+        self._messages += messages
         self._changed |= {name: value for name, value in values.items() if self.values.get(name) != value}
         self.values |= values
-        if self._letters or self._changed:
+        if self._messages or self._changed:
             self._wake.set()
 
     async def written(self) -> bool:
@@ -68,14 +68,14 @@ class Courier:
             if rewind := self._should_rewind():
                 self._refused_at = None
             room = READ_AHEAD - self._with_publisher if self._link.online_since is not None else 0
-            changes = self._letters, self._changed, self._delivered
-            self._letters, self._changed, self._delivered = [], {}, []
+            changes = self._messages, self._changed, self._delivered
+            self._messages, self._changed, self._delivered = [], {}, []
             ready = await self.worker.run(self._exchange, *changes, rewind, room)
             self._failing = not self.outbox.is_stored
             self._more_stored = len(ready) == room
             self._with_publisher += len(ready)
-            for seq, letter in ready:
-                self._publisher.send(letter.topic, letter.payload, partial(self._answered, seq))
+            for seq, message in ready:
+                self._publisher.send(message.topic, message.payload, partial(self._answered, seq))
             if self._can_send:
                 self._wake.set()
             for waiter in waiters:
@@ -88,16 +88,21 @@ class Courier:
         return online and self._more_stored and self._with_publisher <= READ_AHEAD // 2
 
     def _should_rewind(self) -> bool:
-        """A letter that the broker refused stays stored, and is tried again later or on a new connection."""
+        """A message that the broker refused stays stored, and is tried again later or on a new connection."""
         if self._refused_at is None or self._with_publisher:
             return False
         connects, when = self._refused_at
         return connects != self._link.connects or time.monotonic() - when > RETRY_REFUSED_AFTER
 
     def _exchange(
-        self, letters: list[Letter], values: dict[str, bytes], delivered: list[int], rewind: bool, room: int
-    ) -> list[tuple[int, Letter]]:
-        self.outbox.write(letters, values, delivered)
+        self,
+        messages: list[OutboxMessage],
+        values: dict[str, bytes],
+        delivered: list[int],
+        rewind: bool,
+        room: int,
+    ) -> list[tuple[int, OutboxMessage]]:
+        self.outbox.write(messages, values, delivered)
         if rewind:
             self.outbox.rewind()
         return self.outbox.take(room)

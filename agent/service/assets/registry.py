@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from agent.config import AssetConfig, Config
+from agent.diagnostics import Diagnostics
 from agent.errors import InputError
 from agent.monitor.frames import FrameBuilder
 from agent.monitor.monitor import Monitor
@@ -16,7 +17,6 @@ from agent.service.assets.feed import Feed
 from agent.service.storage.restore import adopt_initial_model, open_history, restore_monitor, stored_name
 from agent.sources.recording import Recorder
 from agent.store.folder import StateFolder
-from agent.troubles import Troubles
 
 
 @dataclass
@@ -43,7 +43,7 @@ class Change:
                 asset.history.close()
 
 
-class Plant:
+class AssetRegistry:
     """`values` are those stored with the outbox, among them each asset's alarm states."""
 
     def __init__(
@@ -93,7 +93,7 @@ class Plant:
 
     def reopen_history(self, asset: Asset) -> None:
         """Give an asset the history that the disk had no room for when it started."""
-        if history := open_history(self._folder, asset.name, asset.settings.history_bytes, asset.troubles):
+        if history := open_history(self._folder, asset.name, asset.settings.history_bytes, asset.diagnostics):
             saved = {part: asset.monitor.save(part) for part in Monitor.PARTS}
             asset.history, asset.monitor = history, Monitor(asset.settings, history, saved=saved)
             asset.schedule.invalidate()
@@ -108,7 +108,9 @@ class Plant:
             elif settings != asset.settings:
                 monitor = asset.monitor.reconfigured(settings)
                 feed = (
-                    asset.feed if asset.feed.suits(settings) else self._feed(name, settings, asset.troubles)
+                    asset.feed
+                    if asset.feed.suits(settings)
+                    else self._feed(name, settings, asset.diagnostics)
                 )
                 change.altered.append((asset, settings, monitor, feed))
             else:
@@ -119,21 +121,21 @@ class Plant:
             raise InputError(f"asset {name}: {error}") from error
 
     def _restored(self, name: str, settings: AssetConfig) -> Asset:
-        troubles = Troubles(f"{name}: ")
-        feed = self._feed(name, settings, troubles)
-        history = open_history(self._folder, name, settings.history_bytes, troubles)
+        diagnostics = Diagnostics(f"{name}: ")
+        feed = self._feed(name, settings, diagnostics)
+        history = open_history(self._folder, name, settings.history_bytes, diagnostics)
         try:
             alarms = self._values.get(stored_name(name, "alarms"))
-            monitor = restore_monitor(self._folder, name, settings, history, alarms, troubles)
+            monitor = restore_monitor(self._folder, name, settings, history, alarms, diagnostics)
             recorder = Recorder(self._recordings / f"{name}.jsonl") if self._recordings else None
         except BaseException:
             if history:
                 history.close()
             raise
-        return Asset(name, settings, monitor, history, feed, recorder, troubles)
+        return Asset(name, settings, monitor, history, feed, recorder, diagnostics)
 
-    def _feed(self, name: str, settings: AssetConfig, troubles: Troubles) -> Feed:
-        return Feed(settings, self._topics.frames(name), troubles, self._wake)
+    def _feed(self, name: str, settings: AssetConfig, diagnostics: Diagnostics) -> Feed:
+        return Feed(settings, self._topics.frames(name), diagnostics, self._wake)
 
 
 async def stop_feeds(feeds: list[Feed]) -> None:
