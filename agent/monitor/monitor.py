@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from agent.errors import InputError
-from agent.monitor.alarms.alarm_set import Panel, SavedPanel
+from agent.monitor.alarms.alarm_set import AlarmSet, SavedAlarmSet
 from agent.monitor.alarms.debounce_kernel import HOLD, PAUSE
 from agent.monitor.alarms.evidence import explain
 from agent.monitor.baseline.baseline import Baseline, SavedBaseline
@@ -78,7 +78,9 @@ class Monitor:
         self._signals = Signals(settings, watch.signals if watch else None)
         self._features = Features(settings, watch.features if watch else None)
         self._baseline = Baseline(settings, watch.baseline if watch else None)
-        self._panel = Panel(settings, unpack(saved["alarms"], SavedPanel) if "alarms" in saved else None)
+        self._alarm_set = AlarmSet(
+            settings, unpack(saved["alarms"], SavedAlarmSet) if "alarms" in saved else None
+        )
         self._journal = Journal(settings, self._features.names, history)
         self._alignment = Alignment(
             self._features, self._baseline, settings.regime.channel if settings.regime else None
@@ -122,13 +124,13 @@ class Monitor:
     def tick(self, silent_for: float, wall_time: float = 0) -> list[Event]:
         """Call each second, with the monotonic time since the last frame. `wall_time` is for before any."""
         self._silent_for, self._wall_time = silent_for, wall_time
-        events: list[Event] = [*self._panel.expire(self._now, self.frames)] if self.frames else []
-        interval, no_data = self._signals.clock.interval, self._panel.alarms["no-data"]
+        events: list[Event] = [*self._alarm_set.expire(self._now, self.frames)] if self.frames else []
+        interval, no_data = self._signals.clock.interval, self._alarm_set.alarms["no-data"]
         patience = seconds(
             self.settings.no_data_after or (900 if math.isnan(interval) else max(60, 5 * interval))
         )
         if silent_for >= patience and not no_data.raised:
-            events += self._panel.report(no_data, no_data.rise(self._now, []), self._now, self.frames)
+            events += self._alarm_set.report(no_data, no_data.rise(self._now, []), self._now, self.frames)
         return events
 
     def label(self, label: Label) -> bool:
@@ -141,32 +143,32 @@ class Monitor:
     def retract(self, label_id: str) -> bool:
         return self._journal.retract(label_id) and self._labels_changed(None)
 
-    def finish_lessons(self) -> None:
+    def finish_training(self) -> None:
         """Learn at once what would be spread over the next frames, for when none will come."""
         if self._faults:
-            self._faults.finish_lessons()
+            self._faults.finish_training()
 
     def acknowledge(self, alarm: str | None) -> list[Event]:
         """One alarm, or with None all of them."""
-        chosen = self._panel.alarms.values() if alarm is None else [self._panel.named(alarm)]
+        chosen = self._alarm_set.alarms.values() if alarm is None else [self._alarm_set.named(alarm)]
         return [
             event
             for one in chosen
-            for event in self._panel.report(one, one.acknowledge(), self._now, self.frames)
+            for event in self._alarm_set.report(one, one.acknowledge(), self._now, self.frames)
         ]
 
     def shelve(self, alarm: str, seconds: float) -> list[Event]:
         """Silence an alarm for `seconds` of the asset's time; 0 ends the shelf."""
-        one = self._panel.named(alarm)
+        one = self._alarm_set.named(alarm)
         change = one.shelve(self._now if self.frames else None, seconds) if seconds else one.unshelve()
-        return [*self._panel.report(one, change, self._now, self.frames)]
+        return [*self._alarm_set.report(one, change, self._now, self.frames)]
 
     def rebaseline(self) -> list[Event]:
         """Learn what is normal afresh. What was learnt about faults is kept."""
         self._baseline.restart()
         self._signals.forget_habits()
         alarms = [*self.settings.labels, "abnormal"]
-        return [event for name in alarms for event in self._panel.reset(name, self._now, self.frames)]
+        return [event for name in alarms for event in self._alarm_set.reset(name, self._now, self.frames)]
 
     def adopt(self, model: Learner) -> None:
         """Name faults with `model`, against this asset's own baseline, its own labels learnt on top."""
@@ -175,10 +177,10 @@ class Monitor:
         self._faults.adopt(model)
 
     def state(self) -> AssetState:
-        active = [name for name, alarm in self._panel.alarms.items() if alarm.active]
+        active = [name for name, alarm in self._alarm_set.alarms.items() if alarm.active]
         progress = self._baseline.progress(max(int(self._signals.gate.regime), 0))
         conditions: list[tuple[Condition, bool]] = [
-            ("no-data", not self.frames or self._panel.alarms["no-data"].raised),
+            ("no-data", not self.frames or self._alarm_set.alarms["no-data"].raised),
             ("stopped", not self._signals.gate.running),
             ("alarm", bool(active)),
             ("learning", progress < 1),
@@ -189,16 +191,18 @@ class Monitor:
             frames=self.frames,
             ts=self._signals.clock.now if self.frames else None,
             progress=math.floor(progress * 1000) / 1000,
-            probabilities=dict(zip(self.settings.labels, self._panel.probabilities.tolist(), strict=True)),
+            probabilities=dict(
+                zip(self.settings.labels, self._alarm_set.probabilities.tolist(), strict=True)
+            ),
             alarms=active,
         )
 
     def alarm(self, name: str) -> AlarmStatus:
-        return self._panel.status(self._panel.named(name))
+        return self._alarm_set.status(self._alarm_set.named(name))
 
     def save(self, part: str) -> bytes:
         if part == "alarms":
-            return pack(self._panel.saved())
+            return pack(self._alarm_set.saved())
         if part == "signals":
             stages = self._signals.saved(), self._features.saved(), self._baseline.saved()
             return pack(_SavedWatch(self.frames, self._last_shift, *stages))
@@ -207,7 +211,7 @@ class Monitor:
     def revision(self, part: str) -> int:
         """A number that rises when `part` has changed."""
         if part == "alarms":
-            return self._panel.revision
+            return self._alarm_set.revision
         if part == "signals":
             return self.frames + self._baseline.revision
         return self._faults.revision if self._faults else 0
@@ -230,31 +234,35 @@ class Monitor:
 
     def _step(self, frames: Checked) -> Outcome:
         """Take one regime's frames up to where the baseline, the model or a shelf must change."""
-        regime, first, panel = int(frames.regimes[0]), self.frames, self._panel
-        scene = self._baseline.scene(regime)
+        regime, first, alarm_set = int(frames.regimes[0]), self.frames, self._alarm_set
+        baseline_id = self._baseline.baseline_id(regime)
         one_sided = []
         if self._faults:
             frames = frames[0 : self._faults.room(first, frames.labels, frames.elapsed[0])]
             one_sided = self._faults.one_sided
-        frames = frames[0 : min(self._baseline.room(regime, frames), panel.room(frames.ts))]
+        frames = frames[0 : min(self._baseline.room(regime, frames), alarm_set.room(frames.ts))]
         self._silent_for = 0.0
-        no_data, ts = panel.alarms["no-data"], float(frames.ts[0])
-        events: list[Event] = [*panel.report(no_data, no_data.clear(ts), ts, first)] if no_data.raised else []
+        no_data, ts = alarm_set.alarms["no-data"], float(frames.ts[0])
+        events: list[Event] = (
+            [*alarm_set.report(no_data, no_data.clear(ts), ts, first)] if no_data.raised else []
+        )
 
-        verdicts, abnormal = panel.new_verdicts(frames), panel.abnormal_column
+        verdicts, abnormal = alarm_set.new_verdicts(frames), alarm_set.abnormal_column
         judgement = self._baseline.judge(regime, frames, verdicts[:, abnormal])
-        was_abnormal = panel.alarms["abnormal"].raised
+        was_abnormal = alarm_set.alarms["abnormal"].raised
         if not judgement.judged:  # A regime with no baseline cannot say that the trouble is over.
             verdicts[:, abnormal] = PAUSE
         features = self._features.compute(frames)
         probabilities, decisions = np.empty((len(frames), 0)), np.empty((len(frames), 0), bool)
         if self._faults:
-            probabilities, decisions = self._faults.predict(frames.ts, features, scene, frames.labels)
-            panel.judge_faults(probabilities, decisions, verdicts)
-            if not self._alignment.ready(self._faults.model, scene):
+            probabilities, decisions = self._faults.predict(frames.ts, features, baseline_id, frames.labels)
+            alarm_set.judge_faults(probabilities, decisions, verdicts)
+            if not self._alignment.ready(self._faults.model, baseline_id):
                 verdicts[:, :abnormal] = PAUSE
-        why = partial(explain, self.settings, self._baseline.references.get(scene), frames, judgement.blame)
-        changes, raised = panel.advance(frames, first, verdicts, probabilities, why)
+        why = partial(
+            explain, self.settings, self._baseline.references.get(baseline_id), frames, judgement.blame
+        )
+        changes, raised = alarm_set.advance(frames, first, verdicts, probabilities, why)
         events += changes
         if self.settings.regime and _falls(was_abnormal, raised[:, abnormal]):
             self._baseline.calm(regime)
@@ -270,7 +278,7 @@ class Monitor:
                 suspect |= verdicts[:, abnormal] >= HOLD
             steady = frames.phases == STEADY
             rows = frames.ts[steady], features[steady]
-            self._history.append(self._features.names, *rows, scene, judgement.judged, suspect[steady])
+            self._history.append(self._features.names, *rows, baseline_id, judgement.judged, suspect[steady])
         if judgement.judged or not was_abnormal:
             self._baseline.learn(regime, frames)
         self.frames += len(frames)

@@ -42,7 +42,7 @@ class Player:
         self.late_labels.after_end = len(self._waiting)
         for _, label in self._waiting:
             self._release(label)
-        self._monitor.finish_lessons()
+        self._monitor.finish_training()
 
     def _between_arrivals(self, frames: Frames) -> Iterator[Frames]:
         if self._waiting:

@@ -36,6 +36,7 @@ _BATCH = 256
 # Frames faster than one a second are thinned at once, after a burst of this many.
 _BURST = 20_000
 
+# `scene` is the stored name of the baseline's id.
 _FRAME_COLUMNS = "key INTEGER PRIMARY KEY, ts REAL, layout INT, scene INT, judged INT, features BLOB"
 _SCHEMA = f"""
 BEGIN;
@@ -94,7 +95,13 @@ class SqliteHistory:
         self._serial: int = max(self._value(f"SELECT max(key) FROM {t}") or 0 for t in _ALL_TABLES) & 0xFFFF
 
     def append(
-        self, names: list[str], ts: Floats, features: Floats, scene: int, judged: bool, alarmed: np.ndarray
+        self,
+        names: list[str],
+        ts: Floats,
+        features: Floats,
+        baseline_id: int,
+        judged: bool,
+        alarmed: np.ndarray,
     ) -> None:
         layout, data, width = self._layout_of(names), features.astype("<f4").tobytes(), 4 * len(names)
         for row, (now, suspect) in enumerate(zip(ts.tolist(), alarmed.tolist(), strict=True)):
@@ -109,7 +116,7 @@ class SqliteHistory:
                 _key(now, self._serial),
                 now,
                 layout,
-                scene,
+                baseline_id,
                 judged,
                 data[row * width : (row + 1) * width],
             )
@@ -155,13 +162,13 @@ class SqliteHistory:
             query = "SELECT ts, layout, scene, judged, features FROM {} WHERE key = ?"
             chosen = (found[index] for index in evenly(len(found), most).tolist())
             rows = [self._db.execute(query.format(table), (key,)).fetchone() for key, table in chosen]
-        ts, layouts, scenes, judged = np.array([row[:4] for row in rows], dtype=float).reshape(-1, 4).T
+        ts, layouts, baseline_ids, judged = np.array([row[:4] for row in rows], dtype=float).reshape(-1, 4).T
         features = np.empty((len(rows), len(names)))
         for layout in set(layouts.tolist()):
             stored = self._layouts[int(layout)]
             data = np.frombuffer(b"".join(row[4] for row in rows if row[1] == layout), "<f4")
             features[layouts == layout] = Table(stored, data.reshape(-1, len(stored))).under(names)
-        return Rows(ts, scenes, judged, np.full(len(rows), float(alarmed)), Table(names, features))
+        return Rows(ts, baseline_ids, judged, np.full(len(rows), float(alarmed)), Table(names, features))
 
     def entries(self) -> list[Entry]:
         return [

@@ -183,7 +183,7 @@ def test_a_backlog_of_orders_is_learnt_to_the_last_in_bounded_memory():
         rig.monitor.label(Label(f"check-{number}", START, START + 600, {"leak": False}))
     rig.monitor.label(last)
     assert len(rig.monitor.save("learning")) < empty + 500_000
-    rig.monitor.finish_lessons()
+    rig.monitor.finish_training()
     assert names(rig, BEARING) == ["bearing"]
 
 

@@ -21,18 +21,18 @@ _JUDGED_FROM = {"fault": STEADY, "abnormal": STEADY, "limit": SHIFTING, "sensor"
 _SENSOR_VERDICTS = np.array([CLEAR, PAUSE, RAISE, RAISE, RAISE], np.uint8)
 
 
-class SavedPanel(msgspec.Struct):
+class SavedAlarmSet(msgspec.Struct):
     alarms: list[Alarm]
     streaks: dict[str, float]
     weakest: dict[str, float]
 
 
-class Panel:
+class AlarmSet:
     """Verdicts have a column per alarm: the faults, `abnormal`, the limits, then the sensors."""
 
-    def __init__(self, settings: MonitorSettings, saved: SavedPanel | None) -> None:
+    def __init__(self, settings: MonitorSettings, saved: SavedAlarmSet | None) -> None:
         self._settings, inputs = settings, settings.inputs
-        saved = saved or SavedPanel([], {}, {})
+        saved = saved or SavedAlarmSet([], {}, {})
         kinds: dict[str, AlarmKind] = {
             **dict.fromkeys(settings.labels, "fault"),
             "abnormal": "abnormal",
@@ -149,14 +149,14 @@ class Panel:
             return []
         return [AlarmEvent(**msgspec.structs.asdict(self.status(alarm)), change=change, ts=ts, frame=frame)]
 
-    def saved(self) -> SavedPanel:
+    def saved(self) -> SavedAlarmSet:
         alarms = [alarm for alarm in self.alarms.values() if alarm != Alarm(alarm.name, alarm.kind)]
         streaks = {
             alarm.name: streak
             for alarm, streak in zip(self._debounced, self._streaks.tolist(), strict=True)
             if streak
         }
-        return SavedPanel(
+        return SavedAlarmSet(
             alarms + self._orphans,
             streaks,
             dict(zip(self._settings.labels, self._weakest.tolist(), strict=True)),

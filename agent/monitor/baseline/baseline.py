@@ -17,13 +17,13 @@ from agent.monitor.signals.timing_kernel import STEADY
 from agent.times import seconds
 
 _REGIMES = 64
-_MOST_SCENES = 256
+_MOST_REFERENCES = 256
 _LEAST_READINGS = 16
 _SHIFT_FRAMES = 300
 
 
 class Reference(msgspec.Struct):
-    """Channel -> its typical value and spread, in one scene. An estimate until `frozen`."""
+    """Channel -> its typical value and spread, under one baseline. An estimate until `frozen`."""
 
     channels: dict[str, tuple[float, float]] = {}
     frozen: bool = False
@@ -48,7 +48,7 @@ class _Learnt(msgspec.Struct):
 
 
 class SavedBaseline(msgspec.Struct):
-    """A scene is one regime between two rebaselines: epoch x 64 + regime."""
+    """A baseline id stands for one regime between two rebaselines: epoch x 64 + regime."""
 
     regime: Regime | None
     categories: list[str] = []  # of the regime's channel, whose places number the regimes
@@ -94,7 +94,7 @@ class Baseline:
     def references(self) -> dict[int, Reference]:
         return self._saved.references
 
-    def scene(self, regime: int) -> int:
+    def baseline_id(self, regime: int) -> int:
         return self._saved.epoch * _REGIMES + regime
 
     def progress(self, regime: int) -> float:
@@ -183,17 +183,17 @@ class Baseline:
         return believed.take(self._sample_columns[regime], axis=1)
 
     def _refer(self, regime: int, sample: Sample) -> tuple[list[str], Floats]:
-        """Update the scene's reference from the channels that have readings, and return those."""
+        """Update the baseline's reference from the channels that have readings, and return those."""
         seen = (~np.isnan(sample.readings)).sum(axis=0) >= _LEAST_READINGS
         names, rows = list(compress(sample.names, seen)), sample.readings[:, seen]
         if not names:
             return names, rows
-        reference = self.references.setdefault(self.scene(regime), Reference())
+        reference = self.references.setdefault(self.baseline_id(regime), Reference())
         centres, spreads = typical(rows)
         reference.channels.update(
             zip(names, zip(centres.tolist(), spreads.tolist(), strict=True), strict=True)
         )
-        if len(self.references) > _MOST_SCENES:
+        if len(self.references) > _MOST_REFERENCES:
             del self.references[min(self.references)]
         self.revision += 1
         return names, rows
@@ -205,6 +205,6 @@ class Baseline:
             learnt.groups.append(
                 _Group(fit, np.zeros((Detector.ROWS, 2 * len(names))), np.zeros((3, len(names))))
             )
-            self.references[self.scene(regime)].frozen = True
+            self.references[self.baseline_id(regime)].frozen = True
         learnt.sample = None
         del self._watches[regime]

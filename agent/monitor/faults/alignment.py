@@ -11,7 +11,7 @@ from agent.monitor.frames import Floats
 from agent.monitor.signals.features import Features
 from ihomer_lite import Learner
 
-ALIGNED = -1  # the scene of rows that are in the model's space already
+ALIGNED = -1  # the baseline id of rows that are in the model's space already
 
 
 class Alignment:
@@ -20,22 +20,24 @@ class Alignment:
         self._maps: dict[int, tuple[Floats, Floats] | None] = {}
         self._mapped_for: tuple[int, Learner] | None = None
 
-    def ready(self, model: Learner, scene: int) -> bool:
-        """False for a scene's first frames, when its normal level could still be mistaken for a fault."""
+    def ready(self, model: Learner, baseline_id: int) -> bool:
+        """False for a baseline's first frames, when its normal level could still be mistaken for a fault."""
         self._refresh(model)
-        return scene in self._baseline.references or not model.reference
+        return baseline_id in self._baseline.references or not model.reference
 
-    def apply(self, model: Learner, scene: int, rows: Floats) -> Floats:
+    def apply(self, model: Learner, baseline_id: int, rows: Floats) -> Floats:
         self._refresh(model)
-        if scene not in self._maps:
-            self._maps[scene] = self._map(model, scene)
-        line = self._maps[scene]
+        if baseline_id not in self._maps:
+            self._maps[baseline_id] = self._map(model, baseline_id)
+        line = self._maps[baseline_id]
         return rows * line[0] + line[1] if line else rows
 
-    def apply_each(self, model: Learner, scenes: np.ndarray, rows: Floats) -> Floats:
+    def apply_each(self, model: Learner, baseline_ids: np.ndarray, rows: Floats) -> Floats:
         aligned = np.empty_like(rows)
-        for scene in set(scenes.tolist()):
-            aligned[scenes == scene] = self.apply(model, int(scene), rows[scenes == scene])
+        for baseline_id in set(baseline_ids.tolist()):
+            aligned[baseline_ids == baseline_id] = self.apply(
+                model, int(baseline_id), rows[baseline_ids == baseline_id]
+            )
         return aligned
 
     def _refresh(self, model: Learner) -> None:
@@ -49,8 +51,8 @@ class Alignment:
         anchor |= model.reference
         model.reference = {name: anchor[name] for name in model.features if name in anchor}
 
-    def _map(self, model: Learner, scene: int) -> tuple[Floats, Floats] | None:
-        own = self._baseline.references.get(scene, Reference())
+    def _map(self, model: Learner, baseline_id: int) -> tuple[Floats, Floats] | None:
+        own = self._baseline.references.get(baseline_id, Reference())
         gains, offsets = np.ones(len(self._features.names)), np.zeros(len(self._features.names))
         for column, name in enumerate(self._features.names):
             channel, has_level = self._features.origins.get(name, ("", False))

@@ -14,7 +14,7 @@ class Rows(msgspec.Struct):
     """Past frames. `judged` is 1 where a frozen baseline saw one, `alarmed` where it was suspect."""
 
     ts: np.ndarray
-    scenes: np.ndarray
+    baseline_ids: np.ndarray = msgspec.field(name="scenes")
     judged: np.ndarray
     alarmed: np.ndarray
     features: Table
@@ -24,7 +24,7 @@ class Rows(msgspec.Struct):
 
     def where(self, rows: np.ndarray) -> "Rows":
         features = Table(self.features.names, self.features.rows[rows])
-        return Rows(self.ts[rows], self.scenes[rows], self.judged[rows], self.alarmed[rows], features)
+        return Rows(self.ts[rows], self.baseline_ids[rows], self.judged[rows], self.alarmed[rows], features)
 
 
 class Entry(msgspec.Struct, frozen=True):
@@ -36,7 +36,13 @@ class Entry(msgspec.Struct, frozen=True):
 
 class History(Protocol):
     def append(
-        self, names: list[str], ts: Floats, features: Floats, scene: int, judged: bool, alarmed: np.ndarray
+        self,
+        names: list[str],
+        ts: Floats,
+        features: Floats,
+        baseline_id: int,
+        judged: bool,
+        alarmed: np.ndarray,
     ) -> None:
         """Remember frames of steady running, as space allows."""
 
@@ -63,9 +69,9 @@ def evenly(count: int, most: int) -> np.ndarray:
 
 def joined(parts: list[Rows]) -> Rows:
     """One after another; all have the same features."""
-    ts, scenes, judged, alarmed = (
+    ts, baseline_ids, judged, alarmed = (
         np.concatenate([getattr(part, field) for part in parts])
-        for field in ("ts", "scenes", "judged", "alarmed")
+        for field in ("ts", "baseline_ids", "judged", "alarmed")
     )
     features = Table(parts[0].features.names, np.vstack([part.features.rows for part in parts]))
-    return Rows(ts, scenes, judged, alarmed, features)
+    return Rows(ts, baseline_ids, judged, alarmed, features)

@@ -10,19 +10,19 @@ from agent.errors import InputError
 from agent.monitor.faults.alignment import Alignment
 from agent.monitor.faults.history import History
 from agent.monitor.faults.journal import Journal
-from agent.monitor.faults.trainer import SavedTeacher, Teacher
+from agent.monitor.faults.trainer import LabelTrainer, SavedTrainer
 from agent.monitor.frames import Floats
 from agent.monitor.settings import MonitorSettings
 from ihomer_lite import LEARNERS, LateLabels, Learner, from_bytes
 
 _RETRY_FRAMES = 32
-# A frame's share of a lesson: the faster frames come, the less each is held up.
+# A frame's share of the queued training rows: the faster frames come, the less each is held up.
 _LEAST_ROWS, _MOST_ROWS, _ROWS_PER_SECOND = 8, 64, 16
 
 
 class SavedFaults(msgspec.Struct):
     model: bytes
-    teacher: SavedTeacher | None
+    trainer: SavedTrainer | None = msgspec.field(name="teacher")
 
 
 class FaultModel:
@@ -41,7 +41,7 @@ class FaultModel:
         self._earlier_revisions = 0  # of the models that this one replaced
         self._fresh, self._streamed = True, 0
         self._start(
-            self._fitted(from_bytes(saved.model) if saved else None), saved.teacher if saved else None
+            self._fitted(from_bytes(saved.model) if saved else None), saved.trainer if saved else None
         )
 
     @property
@@ -50,13 +50,13 @@ class FaultModel:
 
     @property
     def labels_without_signal(self) -> int:
-        return self._teacher.without_signal if self._teacher else 0
+        return self._trainer.without_signal if self._trainer else 0
 
     @property
     def one_sided(self) -> list[int]:
         """The faults that the model has seen with no health to set against, so that it always names them."""
-        teacher = self._teacher
-        return np.flatnonzero(teacher.unanswered).tolist() if teacher and teacher.behind else []
+        trainer = self._trainer
+        return np.flatnonzero(trainer.unanswered).tolist() if trainer and trainer.behind else []
 
     def adopt(self, model: Learner) -> None:
         problems = [
@@ -76,50 +76,52 @@ class FaultModel:
         revision = self.revision
         self._start(self._fitted(model), None)
         self._earlier_revisions = revision + 1
-        if self._teacher:
-            self._teacher.inherit(self.model)
+        if self._trainer:
+            self._trainer.inherit(self.model)
 
     def catch_up(self) -> None:
-        """Plan lessons for whatever is new in the journal."""
-        if self._teacher:
-            self._teacher.behind = True
-            planned = self._teacher.plan(self.model)
+        """Queue training rows for whatever is new in the journal."""
+        if self._trainer:
+            self._trainer.behind = True
+            planned = self._trainer.plan(self.model)
             if planned is not self.model:
                 self._earlier_revisions += self.model.rows_learnt + 1
                 self._use(planned)
 
     def room(self, frame: int, labels: Floats, elapsed: float) -> int:
         """Do this frame's share of slow work. Returns how many of the frames may pass before the next."""
-        teacher = self._teacher
-        if not teacher:
+        trainer = self._trainer
+        if not trainer:
             return len(labels)
-        if teacher.behind and (frame % _RETRY_FRAMES == 0 or self._fresh):
+        if trainer.behind and (frame % _RETRY_FRAMES == 0 or self._fresh):
             self.catch_up()
         self._fresh = False
-        if teacher.busy:
-            teacher.teach(self.model, min(max(int(elapsed * _ROWS_PER_SECOND), _LEAST_ROWS), _MOST_ROWS))
+        if trainer.busy:
+            trainer.train(self.model, min(max(int(elapsed * _ROWS_PER_SECOND), _LEAST_ROWS), _MOST_ROWS))
             return 1
-        return teacher.room(labels[: _RETRY_FRAMES - frame % _RETRY_FRAMES] if teacher.behind else labels)
+        return trainer.room(labels[: _RETRY_FRAMES - frame % _RETRY_FRAMES] if trainer.behind else labels)
 
-    def finish_lessons(self) -> None:
+    def finish_training(self) -> None:
         self.catch_up()
-        while self._teacher and self._teacher.busy:
-            self._teacher.teach(self.model, _MOST_ROWS)
-            if not self._teacher.busy:
+        while self._trainer and self._trainer.busy:
+            self._trainer.train(self.model, _MOST_ROWS)
+            if not self._trainer.busy:
                 self.catch_up()
 
-    def predict(self, ts: Floats, features: Floats, scene: int, labels: Floats) -> tuple[Floats, np.ndarray]:
+    def predict(
+        self, ts: Floats, features: Floats, baseline_id: int, labels: Floats
+    ) -> tuple[Floats, np.ndarray]:
         """Predict each row, then learn those whose labels are due."""
-        if self._teacher and not np.isnan(labels).all():
-            self._teacher.note(features, scene, labels)
-            if self._teacher.charge(labels):
-                self._teacher.behind = self._fresh = True
+        if self._trainer and not np.isnan(labels).all():
+            self._trainer.note(features, baseline_id, labels)
+            if self._trainer.charge(labels):
+                self._trainer.behind = self._fresh = True
         return self._stream.step(
-            self._alignment.apply(self.model, scene, features), labels, self._released(ts)
+            self._alignment.apply(self.model, baseline_id, features), labels, self._released(ts)
         )
 
     def saved(self) -> SavedFaults:
-        return SavedFaults(self.model.to_bytes(), self._teacher.saved() if self._teacher else None)
+        return SavedFaults(self.model.to_bytes(), self._trainer.saved() if self._trainer else None)
 
     def _released(self, ts: Floats) -> np.ndarray:
         first, self._streamed = self._streamed, self._streamed + len(ts)
@@ -134,10 +136,12 @@ class FaultModel:
             released[row] = first + row + 1 - len(self._waiting)
         return released
 
-    def _start(self, model: Learner, saved: SavedTeacher | None) -> None:
+    def _start(self, model: Learner, saved: SavedTrainer | None) -> None:
         self._use(model)
-        self._teacher = (
-            Teacher(model, self._journal, self._history, self._alignment, saved) if self._history else None
+        self._trainer = (
+            LabelTrainer(model, self._journal, self._history, self._alignment, saved)
+            if self._history
+            else None
         )
         self._fresh = True
 

@@ -13,49 +13,49 @@ from agent.monitor.saving import Table
 from ihomer_lite import Learner
 
 _MOST_EPISODES = 24  # relearnt per fault, newest first
-_MOST_LESSON_ROWS = 4096  # A backlog of labels waits until the lesson is shorter than this.
-_REPORTS_PER_LESSON = 96  # frames that report a fault, for each lesson in health that answers them
+_MOST_QUEUED_ROWS = 4096  # A backlog of labels waits until the queue is shorter than this.
+_REPORTS_PER_ANSWER = 96  # frames that report a fault, for each set of healthy rows that answers them
 _EXAMPLES = 64  # kept per fault, and for no fault
 
 
 class Examples(msgspec.Struct):
-    """Labelled rows. The last column of `features` is the scene."""
+    """Labelled rows. The last column of `features` is the baseline's id."""
 
     features: Table
     labels: Table
 
 
-class SavedTeacher(msgspec.Struct):
+class SavedTrainer(msgspec.Struct):
     taught: dict[str, Label]  # how far the journal has been applied
-    lesson: Examples
+    training_rows: Examples = msgspec.field(name="lesson")  # queued, and not yet learnt
     examples: dict[str, Examples]
     credit: dict[str, float]
 
 
-class Teacher:
+class LabelTrainer:
     def __init__(
         self,
         model: Learner,
         journal: Journal,
         history: History,
         alignment: Alignment,
-        saved: SavedTeacher | None,
+        saved: SavedTrainer | None,
     ) -> None:
         self._journal, self._history, self._alignment = journal, history, alignment
         self._features, self._faults = list(model.features), list(model.labels)
-        added = set(self._faults) - set(saved.lesson.labels.names) if saved else set()
+        added = set(self._faults) - set(saved.training_rows.labels.names) if saved else set()
         self._taught = _silent_on(added, saved.taught) if saved else {}
         # Frames that only ever say "true" would teach that everything is that fault. For each fault, how many
         # more may say so before the history must supply health; infinite once a frame has said "false".
         self._credit = np.array([saved.credit.get(fault, 0.0) if saved else 0.0 for fault in self._faults])
-        self._lesson = (
-            self._unpacked(saved.lesson)
+        self._training_rows = (
+            self._unpacked(saved.training_rows)
             if saved
             else np.empty((0, len(self._features) + 1 + len(self._faults)))
         )
         # Rows that came with frames or in a pushed model, by fault ("" for none). A fault that has to be
         # relearnt keeps these, since no work order taught them.
-        self._examples = dict.fromkeys(["", *self._faults], self._lesson[:0])
+        self._examples = dict.fromkeys(["", *self._faults], self._training_rows[:0])
         for fault, examples in saved.examples.items() if saved else ():
             if fault in self._examples:
                 self._examples[fault] = self._unpacked(examples)
@@ -66,11 +66,11 @@ class Teacher:
 
     @property
     def busy(self) -> bool:
-        return len(self._lesson) > 0
+        return len(self._training_rows) > 0
 
     @property
     def unanswered(self) -> np.ndarray:
-        """For each fault, whether frames have reported it and a lesson in health is due."""
+        """For each fault, whether frames have reported it and healthy rows are due."""
         return self._credit < 0
 
     def room(self, labels: Floats) -> int:
@@ -82,16 +82,16 @@ class Teacher:
         return int(due.argmax()) + 1 if due.any() else len(labels)
 
     def charge(self, labels: Floats) -> bool:
-        """Count the labels that came with frames. True if they have just made a lesson in health due."""
+        """Count the labels that came with frames. True if they have just made healthy rows due."""
         if np.isinf(self._credit).all():
             return False
         before = self._credit
         self._credit = np.where((labels == 0).any(axis=0), np.inf, before - (labels == 1).sum(axis=0))
         return bool((self.unanswered & (before >= 0)).any())
 
-    def note(self, features: Floats, scene: int, labels: Floats) -> None:
+    def note(self, features: Floats, baseline_id: int, labels: Floats) -> None:
         """Remember rows that carried their own labels."""
-        self._noted.append((features, scene, labels))
+        self._noted.append((features, baseline_id, labels))
         self._noted_rows += len(features)
         if self._noted_rows >= 128:
             self._file_noted()
@@ -101,7 +101,7 @@ class Teacher:
         self.note(features, ALIGNED, labels)
 
     def plan(self, model: Learner) -> Learner:
-        """Turn what is new in the journal into a lesson. Returns the model, less any fault to be relearnt."""
+        """Queue rows for what is new in the journal. Returns the model, less any fault to be relearnt."""
         entries, standing = self._journal.entries, self._journal.standing()
         withdrawn = [
             label
@@ -114,21 +114,21 @@ class Teacher:
         if not new and not withdrawn and not unanswered.any():
             self.behind = False
             return model
-        if not withdrawn and len(self._lesson) > _MOST_LESSON_ROWS:
+        if not withdrawn and len(self._training_rows) > _MOST_QUEUED_ROWS:
             return model
 
         def align(rows: Rows) -> Floats:
-            return self._alignment.apply_each(model, rows.scenes, rows.features.under(self._features))
+            return self._alignment.apply_each(model, rows.baseline_ids, rows.features.under(self._features))
 
         healthy = self._healthy([label for label in standing if any(label.labels.values())], align)
         if healthy is None and not stale:
             return model  # Faults alone would teach that everything is one; wait for healthy running.
         for label in withdrawn:
             del self._taught[label.id]
-        blocks = [self._lesson]
+        blocks = [self._training_rows]
         if stale:
             model = _forgetting(model, stale)
-            self._targets(self._lesson)[:, [self._faults.index(fault) for fault in stale]] = np.nan
+            self._targets(self._training_rows)[:, [self._faults.index(fault) for fault in stale]] = np.nan
             self._file_noted()
             blocks += self._examples.values()
         if healthy is not None:
@@ -146,28 +146,30 @@ class Teacher:
                 self._taught[label.id] = label
             absent = np.where(unanswered | bool(due or stale), 0, np.nan).tolist()
             blocks += [self._block(healthy, ALIGNED, absent)] * (1 + len(due) // 4)
-            self._credit[unanswered] = _REPORTS_PER_LESSON
+            self._credit[unanswered] = _REPORTS_PER_ANSWER
             self.behind = len(new) > _MOST_EPISODES
         else:
             self._taught = _silent_on(set(stale), self._taught)
-        lesson = np.vstack(blocks)
+        training_rows = np.vstack(blocks)
         # A fixed stride of the golden ratio mixes the blocks evenly, with no random state to save.
-        self._lesson = lesson[np.argsort(np.arange(len(lesson)) * 0.6180339887 % 1, kind="stable")]
+        self._training_rows = training_rows[
+            np.argsort(np.arange(len(training_rows)) * 0.6180339887 % 1, kind="stable")
+        ]
         return model
 
-    def teach(self, model: Learner, count: int) -> None:
-        rows, self._lesson = self._lesson[:count], self._lesson[count:]
+    def train(self, model: Learner, count: int) -> None:
+        rows, self._training_rows = self._training_rows[:count], self._training_rows[count:]
         width = len(self._features)
         features = self._alignment.apply_each(model, rows[:, width], rows[:, :width])
         model.learn(features, self._targets(rows), watch_drift=False)
         if not self.busy:
-            self._lesson = self._lesson.copy()  # an empty view would keep the whole lesson alive
+            self._training_rows = self._training_rows.copy()  # an empty view would keep the whole queue alive
 
-    def saved(self) -> SavedTeacher:
+    def saved(self) -> SavedTrainer:
         self._file_noted()
         examples = {fault: self._packed(rows) for fault, rows in self._examples.items()}
         credit = dict(zip(self._faults, self._credit.tolist(), strict=True))
-        return SavedTeacher(self._taught, self._packed(self._lesson), examples, credit)
+        return SavedTrainer(self._taught, self._packed(self._training_rows), examples, credit)
 
     def _healthy(self, orders: list[Label], align: Align) -> Floats | None:
         episodes = (self._history.episode(label.id) for label in orders[-_MOST_EPISODES:])
@@ -179,9 +181,9 @@ class Teacher:
     def _file_noted(self) -> None:
         if not self._noted:
             return
-        features, scenes, labels = zip(*self._noted, strict=True)
-        scene_column = np.repeat(scenes, [len(part) for part in features])
-        rows = np.column_stack([np.concatenate(features), scene_column, np.concatenate(labels)])
+        features, baseline_ids, labels = zip(*self._noted, strict=True)
+        id_column = np.repeat(baseline_ids, [len(part) for part in features])
+        rows = np.column_stack([np.concatenate(features), id_column, np.concatenate(labels)])
         self._noted, self._noted_rows = [], 0
         present, absent = self._targets(rows) == 1, self._targets(rows) == 0
         for fault, chosen in zip(
@@ -191,9 +193,9 @@ class Teacher:
                 most = _EXAMPLES if fault else 4 * _EXAMPLES
                 self._examples[fault] = np.vstack([self._examples[fault], rows[chosen][-most:]])[-most:]
 
-    def _block(self, features: Floats, scene: int, targets: list[float]) -> Floats:
-        """The working form of labelled rows: features, the scene, then the targets."""
-        return np.hstack([features, np.tile([scene, *targets], (len(features), 1))])
+    def _block(self, features: Floats, baseline_id: int, targets: list[float]) -> Floats:
+        """The working form of labelled rows: features, the baseline's id, then the targets."""
+        return np.hstack([features, np.tile([baseline_id, *targets], (len(features), 1))])
 
     def _targets(self, rows: Floats) -> Floats:
         return rows[:, len(self._features) + 1 :]

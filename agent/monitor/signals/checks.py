@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from agent.monitor.frames import Floats, Frames
 from agent.monitor.saving import Table
 from agent.monitor.settings import MonitorSettings, Range
-from agent.monitor.signals.sensors_kernel import Screen
+from agent.monitor.signals.sensors_kernel import SensorCheck
 from agent.monitor.signals.timing_kernel import Clock, Gate
 from agent.times import seconds
 
@@ -57,7 +57,7 @@ class Signals:
         self._inputs = inputs = settings.inputs
         self.clock = Clock(*saved.clock) if saved else Clock()
         self.gate = Gate(*saved.gate) if saved else Gate()
-        self._sensors = saved.sensors.under(inputs, 0) if saved else np.zeros((Screen.ROWS, len(inputs)))
+        self._sensors = saved.sensors.under(inputs, 0) if saved else np.zeros((SensorCheck.ROWS, len(inputs)))
 
         run, regime, sensors = settings.run, settings.regime, settings.sensors
         self._run = (inputs.index(run.channel), run.above, seconds(run.settle)) if run else (-1, 0.0, 0.0)
@@ -79,7 +79,7 @@ class Signals:
         ).T.copy()
         youth = float(settings.baseline.frames), seconds(settings.baseline.duration)
         patience = float(sensors.stuck_after), float(sensors.silent_after)
-        self._screen = Screen(self._sensors, low, high, *patience, *youth, len(settings.channels))
+        self._sensor_check = SensorCheck(self._sensors, low, high, *patience, *youth, len(settings.channels))
 
     def check(self, frames: Frames) -> Checked:
         count = len(frames)
@@ -91,7 +91,7 @@ class Signals:
         phases, regimes = np.empty(count, np.uint8), np.empty(count, np.uint8)
         self.gate.advance(readings, elapsed, *self._run, *self._regime, phases, regimes)
         health = np.zeros(readings.shape, np.uint8)
-        self._screen.check(readings, elapsed, phases, health)
+        self._sensor_check.check(readings, elapsed, phases, health)
         return Checked(ts, elapsed, phases, regimes, frames.readings, readings, health, frames.labels)
 
     def forget_habits(self) -> None:

@@ -12,7 +12,7 @@ SOUND, DOUBTED, STUCK, SILENT, OUT_OF_RANGE = range(5)
 
 
 @cython.cclass
-class Screen:
+class SensorCheck:
     """Finds stuck, silent and out-of-range sensors. `state` is (ROWS, inputs), and starts as zeros."""
 
     ROWS = 8
