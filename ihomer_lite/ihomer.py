@@ -8,10 +8,10 @@ import numpy as np
 from ihomer_lite import clusters, verification, views
 from ihomer_lite.base import DEFAULT_BUDGET, Learner
 from ihomer_lite.relevance import gain_in_memory
-from ihomer_lite.stages.core import effort_kernel, mixer_kernel
+from ihomer_lite.stages.core import mixer_kernel, work_budget_kernel
 from ihomer_lite.stages.forest import forest_kernel
 from ihomer_lite.stages.hoeffding import trees_kernel, votes_kernel
-from ihomer_lite.stages.linear import network_kernel, ridge_kernel, steps_kernel
+from ihomer_lite.stages.linear import network_kernel, preconditioner_kernel, ridge_kernel
 from ihomer_lite.stages.memory import concept_kernel, memory_kernel, neighbours_kernel
 from ihomer_lite.state import Array, Axis, Table, largest_fit, padded, scratch
 
@@ -102,12 +102,12 @@ class IHomerPlus(Learner):
             views.fields(labels)
             | clusters.fields(labels)
             | ridge_kernel.fields(features, labels)
-            | steps_kernel.fields(features)
+            | preconditioner_kernel.fields(features)
             | network_kernel.fields(features, labels, UNITS)
             | mixer_kernel.fields(labels, len(_START))
             | concept_kernel.fields(labels)
             | verification.fields(labels)
-            | effort_kernel.fields()
+            | work_budget_kernel.fields()
             | {"row.record": scratch("f4", EACH_VIEW + votes_kernel.VIEWS, labels)}
         )
 
@@ -135,20 +135,25 @@ class IHomerPlus(Learner):
         self._rehearses = "rehearsal" not in self.without
         self._memory = memory_kernel.Memory(arrays, self._random, self._scaler)
         self._neighbours = neighbours_kernel.Neighbours(arrays)
-        self._ridge, self._steps = ridge_kernel.Ridge(arrays), steps_kernel.Steps(arrays)
+        self._ridge, self._preconditioner = (
+            ridge_kernel.Ridge(arrays),
+            preconditioner_kernel.Preconditioner(arrays),
+        )
         self._network = network_kernel.Network(arrays, self._random)
         columns = len(self.features) + len(self.labels) * self._uses_ridge
         self._forest = forest_kernel.Forest(arrays, self._random, columns, 2 * self.max_depth)
         trees = trees_kernel.Trees(arrays, self.max_depth)
         self._votes = votes_kernel.Votes(arrays, trees, VIEWS, EACH_VIEW)
         self._clusters = clusters.Clusters(arrays)
-        self._views = views.Views(arrays, trees, self._votes, self._memory, self._steps, self.without)
+        self._views = views.Views(
+            arrays, trees, self._votes, self._memory, self._preconditioner, self.without
+        )
         self._views.begin(self._partition())
         start = np.array([weight * (part not in self.without) for part, weight in _START])
         self._mixer = mixer_kernel.Mixer(arrays, 1.1 * start / max(start.sum(), 0.1))
         self._concept = concept_kernel.Concept(arrays, self._memory, self._neighbours, WITNESS)
         self._verification = verification.Verification(arrays, self._memory, self._neighbours)
-        self._effort = effort_kernel.Effort(arrays)
+        self._work_budget = work_budget_kernel.WorkBudget(arrays)
         # A memoryview reads one number several times faster than an array does.
         self._learnt, self._probation = arrays["stream.learnt"].data, arrays["verification.left"].data
         self._grown = arrays["forest.grown"].data
@@ -191,7 +196,7 @@ class IHomerPlus(Learner):
         self._ridge.learn()
         if self._uses_forest and surprise >= CLEARLY_HEALTHY:
             self._forest.learn()
-        self._steps.aim()
+        self._preconditioner.aim()
         if self._uses_trees:
             self._votes.learn(watch_drift)
         if self._uses_network:
@@ -201,8 +206,8 @@ class IHomerPlus(Learner):
     def _keep_up(self, rows: int, surprise: float, rescaled: bool, drifted: bool, watch_drift: bool) -> None:
         """The work that does not come with every row. It may overwrite the row."""
         if self._rehearses:
-            self._rehearse(self._effort.rehearsals_due(surprise, watch_drift))
-        tree_due = self._uses_forest and self._effort.tree_due(
+            self._rehearse(self._work_budget.rehearsals_due(surprise, watch_drift))
+        tree_due = self._uses_forest and self._work_budget.tree_due(
             surprise, watch_drift, self._mixer.weight(FOREST)
         )
         busy = rescaled or drifted
@@ -221,7 +226,7 @@ class IHomerPlus(Learner):
             self._regrow()
 
     def _regrow(self) -> None:
-        self._effort.spend(self._forest.regrow(self._memory.size()))
+        self._work_budget.spend(self._forest.regrow(self._memory.size()))
         if self._grown[0] % FOREST_TREES == 0:
             self._scaler.hasten()
 
@@ -229,14 +234,14 @@ class IHomerPlus(Learner):
         memory = self._memory
         for turn in range(count):
             memory.recall_any(1 if turn % 2 else DRAWS)
-            self._steps.aim()
+            self._preconditioner.aim()
             if self._uses_network:
                 memory.rate(self._network.learn())
             if turn == 0 and self._uses_trees:
                 self._votes.rehearse()
 
     def _recode(self) -> None:
-        """Renew all that rests on the scaler: the ridge, the steps, and the memory's codes."""
+        """Renew all that rests on the scaler: the ridge, the preconditioner, and the memory's codes."""
         self._ridge.solve()
         self._ridge.invert()
         if self._uses_ridge:
@@ -270,7 +275,7 @@ class IHomerPlus(Learner):
             for label in labels:
                 self._mixer.outdate(label)
                 self._ridge.relearn(label, self._memory.size())
-            self._effort.grant(FOREST_TREES // 2)
+            self._work_budget.grant(FOREST_TREES // 2)
             self._scaler.hasten()
         return labels is not None
 
@@ -295,6 +300,6 @@ class IHomerPlus(Learner):
         self._arrays["row.record"][EACH_VIEW:] = np.nan  # no view predicted these rows
         for _ in range(stored):
             self._memory.recall_any()
-            self._steps.aim()
+            self._preconditioner.aim()
             self._votes.learn(False)
             self._memory.rate(self._network.learn())

@@ -37,10 +37,16 @@ def welch(first: tuple[float, float, float], second: tuple[float, float, float])
 
 class Views:
     def __init__(
-        self, arrays: Arrays, trees: Any, votes: Any, memory: Any, steps: Any, without: tuple[str, ...]
+        self,
+        arrays: Arrays,
+        trees: Any,
+        votes: Any,
+        memory: Any,
+        preconditioner: Any,
+        without: tuple[str, ...],
     ) -> None:
         self._trees, self._windows, self._memory = trees, votes.windows, memory
-        self._steps, self._only_active = steps, "views" in without
+        self._preconditioner, self._only_active = preconditioner, "views" in without
         self._lead, self._places, self._errors = (
             arrays["trees.lead"],
             arrays["views.places"],
@@ -123,5 +129,5 @@ class Views:
         self._running[view], self._age[view] = 1, 0
         for _ in range(min(WARM_START, self._memory.size())):
             self._memory.recall_any()
-            self._steps.aim()
+            self._preconditioner.aim()
             self._trees.rehearse(view)

@@ -99,7 +99,7 @@ def test_the_searches_find_what_sorting_finds():
     assert found[0].tolist() == expected.argsort()[: len(found[0])].tolist()
 
 
-def test_the_ridge_and_the_steps_solve_their_systems():
+def test_the_ridge_and_the_preconditioner_solve_their_systems():
     X, Y = correlated()
     model, arrays = learnt(X, Y)
     penalty, scale = arrays["ridge.penalty"][0], arrays["scaler.scale"]
@@ -109,7 +109,7 @@ def test_the_ridge_and_the_steps_solve_their_systems():
         gap = (X[label].mean(axis=0) - X[~label].mean(axis=0)) / scale
         assert np.corrcoef(weights, np.linalg.solve(covariance + penalty * np.eye(21), gap))[0, 1] > 0.999
     model.predict(X[:1])
-    model._steps.aim()
+    model._preconditioner.aim()
     assert covariance @ arrays["row.step"][:21] == pytest.approx(arrays["row.z"], abs=0.1)
 
 

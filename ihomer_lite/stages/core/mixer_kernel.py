@@ -11,9 +11,9 @@ from cython.cimports.libc.math import copysignf, exp, fabs, fabsf
 from ihomer_lite.state import Array, Arrays, Axis, Field, Table, counter, scratch
 
 #: Variances at the start: of a label's own weights, of the shared ones, and of an intercept.
-OWN_DOUBT = cython.declare(cython.double, 0.05)
-SHARED_DOUBT = cython.declare(cython.double, 0.015)
-INTERCEPT_DOUBT = cython.declare(cython.double, 0.06)
+OWN_VARIANCE = cython.declare(cython.double, 0.05)
+SHARED_VARIANCE = cython.declare(cython.double, 0.015)
+INTERCEPT_VARIANCE = cython.declare(cython.double, 0.06)
 #: The share of those variances that comes back with every row.
 DRIFT = cython.declare(cython.double, 0.00003)
 #: Log-odds beyond this are squeezed to less than twice it, so that no part can shout the others down.
@@ -34,6 +34,7 @@ def fields(labels: Axis, parts: int) -> Table:
             "u1", labels
         ),  # whether the prediction was made knowing the label as it is now
         "mixer.own": Field("f8", (labels, size), -20, 20, carried=True),
+        # Checkpoints store the two covariances under the name "doubts".
         "mixer.own_doubts": Field("f8", (labels, size, size), -10, 10, carried=True),
         "mixer.shared": Field("f8", (size,), -20, 20, carried=True),
         "mixer.shared_doubts": Field("f8", (size, size), -10, 10, carried=True),
@@ -54,9 +55,9 @@ class Mixer:
     truth: cython.schar[::1]
     current: cython.uchar[::1]
     own: cython.double[:, ::1]
-    own_doubts: cython.double[:, :, ::1]
+    own_covariance: cython.double[:, :, ::1]
     shared: cython.double[::1]
-    shared_doubts: cython.double[:, ::1]
+    shared_covariance: cython.double[:, ::1]
     epochs: cython.short[::1]
     absent: cython.longlong[::1]
     misses: cython.double[::1]
@@ -71,8 +72,8 @@ class Mixer:
             arrays["row.truth"],
             arrays["row.current"],
         )
-        self.own, self.own_doubts = arrays["mixer.own"], arrays["mixer.own_doubts"]
-        self.shared, self.shared_doubts = arrays["mixer.shared"], arrays["mixer.shared_doubts"]
+        self.own, self.own_covariance = arrays["mixer.own"], arrays["mixer.own_doubts"]
+        self.shared, self.shared_covariance = arrays["mixer.shared"], arrays["mixer.shared_doubts"]
         self.epochs, self.misses, self.lagged = (
             arrays["mixer.epochs"],
             arrays["mixer.misses"],
@@ -87,9 +88,9 @@ class Mixer:
         self.own[:, :] = 0
         self.shared[:] = 0
         self.shared[: self.parts] = self.start
-        self.doubt_afresh(cython.address(self.shared_doubts[0, 0]), SHARED_DOUBT)
+        self.reset_covariance(cython.address(self.shared_covariance[0, 0]), SHARED_VARIANCE)
         for label in range(self.truth.shape[0]):
-            self.doubt_afresh(cython.address(self.own_doubts[label, 0, 0]), OWN_DOUBT)
+            self.reset_covariance(cython.address(self.own_covariance[label, 0, 0]), OWN_VARIANCE)
             self.outdate(label)
 
     @cython.ccall
@@ -164,8 +165,8 @@ class Mixer:
         for part in range(self.parts + 1):
             self.work[0, part] = self.record[1 + part, label] if part < self.parts else 1
         shared, own = cython.address(self.shared[0]), cython.address(self.own[label, 0])
-        self.update(shared, cython.address(self.shared_doubts[0, 0]), error, weight, SHARED_DOUBT)
-        self.update(own, cython.address(self.own_doubts[label, 0, 0]), error, weight, OWN_DOUBT)
+        self.update(shared, cython.address(self.shared_covariance[0, 0]), error, weight, SHARED_VARIANCE)
+        self.update(own, cython.address(self.own_covariance[label, 0, 0]), error, weight, OWN_VARIANCE)
         for part in range(self.parts):
             shared[part] = max(shared[part], 0)
             own[part] = max(own[part], -shared[part])
@@ -174,7 +175,7 @@ class Mixer:
     def update(
         self,
         weights: cython.p_double,
-        doubts: cython.p_double,
+        covariance: cython.p_double,
         error: cython.double,
         weight: cython.double,
         most: cython.double,
@@ -186,24 +187,24 @@ class Mixer:
         for part in range(size):
             total: cython.double = 0
             for other in range(size):
-                total += doubts[part * size + other] * inputs[other]
+                total += covariance[part * size + other] * inputs[other]
             gain[part] = total
             spread += total * inputs[part]
         if not 0 <= spread < 1e3:  # the covariance is no longer one
-            self.doubt_afresh(doubts, most)
+            self.reset_covariance(covariance, most)
             return
         damping: cython.double = 1 / (1 + information * spread)
         for part in range(size):
             weights[part] = min(max(weights[part] + weight * damping * error * gain[part], -20), 20)
             for other in range(size):
-                doubts[part * size + other] -= damping * information * (gain[part] * gain[other])
-            limit: cython.double = most if part < self.parts else INTERCEPT_DOUBT
-            if doubts[part * size + part] < limit:
-                doubts[part * size + part] += DRIFT * weight * limit
+                covariance[part * size + other] -= damping * information * (gain[part] * gain[other])
+            limit: cython.double = most if part < self.parts else INTERCEPT_VARIANCE
+            if covariance[part * size + part] < limit:
+                covariance[part * size + part] += DRIFT * weight * limit
 
     @cython.cfunc
-    def doubt_afresh(self, doubts: cython.p_double, doubt: cython.double) -> cython.void:
+    def reset_covariance(self, covariance: cython.p_double, variance: cython.double) -> cython.void:
         size = self.parts + 1
         for index in range(size * size):
-            doubts[index] = 0 if index % (size + 1) else doubt
-        doubts[size * size - 1] = INTERCEPT_DOUBT
+            covariance[index] = 0 if index % (size + 1) else variance
+        covariance[size * size - 1] = INTERCEPT_VARIANCE

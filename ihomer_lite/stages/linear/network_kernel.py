@@ -118,7 +118,7 @@ class Network:
                 totals[lane] = self.inner_bias[copy, first + lane]
             for feature in range(self.z.shape[0]):
                 weights, value = cython.address(self.inner[copy, feature, first]), self.z[feature]
-                if value:  # as in Steps.aim
+                if value:  # as in Preconditioner.aim
                     for lane in range(16):
                         totals[lane] += value * weights[lane]
             for lane in range(16):

@@ -2,7 +2,7 @@
 
 A surprising row asks for much and an expected one for little, so a healthy machine costs almost nothing to
 follow. What is asked for is paid from an allowance that fills steadily, so a rare fault is learnt at once
-and a noisy stream stays fast. Effort is counted in rows and never in time, so runs repeat exactly.
+and a noisy stream stays fast. Work is counted in rows and never in time, so runs repeat exactly.
 """
 
 import cython
@@ -41,7 +41,7 @@ def fields() -> Table:
 
 @cython.final
 @cython.cclass
-class Effort:
+class WorkBudget:
     accounts: cython.double[:, ::1]
     paid: cython.double[::1]
     learnt: cython.longlong[::1]

@@ -19,7 +19,7 @@ def fields(features: Axis) -> Table:
 
 @cython.final
 @cython.cclass
-class Steps:
+class Preconditioner:
     z: cython.float[::1]
     step: cython.float[::1]
     inverse: cython.float[:, ::1]
