@@ -20,7 +20,7 @@ import numpy as np
 from agent.monitor.frames import Floats
 from agent.replay.logs.layout import lay_out
 from agent.replay.logs.options import Notes, ReadOptions
-from agent.replay.logs.stream import Stream
+from agent.replay.logs.stream import LogStream
 from agent.replay.logs.survey import open_table
 from agent.replay.logs.text import LogFile
 from ihomer_lite import IHomerPlus
@@ -96,7 +96,7 @@ def other_forms(log: Path, rows: int) -> dict[str, Path]:
 
 def reading_seconds(log: Path) -> float:
     start, options, notes = time.process_time(), ReadOptions(labels=("fault_*",)), Notes()
-    for _ in Stream(lay_out([open_table(LogFile(log.name, log))], options, notes), options, notes):
+    for _ in LogStream(lay_out([open_table(LogFile(log.name, log))], options, notes), options, notes):
         pass
     return time.process_time() - start
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from firmware_bridge.decoder import Decoded, Decoder, Frame, Refusal, excerpt
 from firmware_bridge.plotter import KnownPairs, parse_pairs
-from firmware_bridge.rows import Rows
+from firmware_bridge.rows import RowParser
 from firmware_bridge.values import parse_json
 
 LineFormat = Literal["auto", "json", "csv", "plotter"]
@@ -29,7 +29,7 @@ class LineDecoder(Decoder):
     def __init__(self, format: LineFormat = "auto", columns: Sequence[str] = ()) -> None:
         super().__init__()
         self._format = format
-        self._rows = Rows(columns)
+        self._rows = RowParser(columns)
 
     @property
     def columns(self) -> list[str]:

@@ -13,7 +13,7 @@ _is_word = re.compile(r"[^\W\d][\w/-]*").fullmatch
 _is_time = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?").fullmatch
 
 
-class Rows:
+class RowParser:
     """Names come from `columns`, else from a header before the first row, else they are value1, value2, ...
 
     A line of words may as well be a log message, so once there are names a header only reorders them.

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from ihomer_lite.single import OWN, SCORE, SingleMethod
 from ihomer_lite.stages.hoeffding import bagging_kernel, trees_kernel
-from ihomer_lite.state import Array, Axis, Table, largest_fit, size_of
+from ihomer_lite.state import Array, Axis, FieldTable, largest_fit, size_of
 
 MEMBERS = 10
 FEWEST_MEMBERS = 3
@@ -28,8 +28,8 @@ class AHBag(SingleMethod):
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"rebuilds": int(self._arrays["bagging.rebuilds"][0])}
 
-    def _fields(self, features: Axis, labels: Axis, budget: int) -> Table:
-        def table(members: int, leaves: int) -> Table:
+    def _fields(self, features: Axis, labels: Axis, budget: int) -> FieldTable:
+        def table(members: int, leaves: int) -> FieldTable:
             trees = trees_kernel.fields(features, labels, members, leaves, adaptive=False)
             return trees | bagging_kernel.fields(features, members)
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from ihomer_lite import checkpoint
 from ihomer_lite.stages.core import decision_kernel, random_kernel, scaler_kernel, stream_kernel
-from ihomer_lite.state import Array, Axis, Table, allocate, carry, size_of
+from ihomer_lite.state import Array, Axis, FieldTable, allocate, carry, size_of
 
 DEFAULT_BUDGET = 4 * 2**20
 LARGEST_BUDGET = 2**30
@@ -43,7 +43,7 @@ class Learner(ABC):
 
     name: ClassVar[str]
     #: Set while a checkpoint is restored, so that a false one is refused before its arrays are allocated.
-    _check_table: Callable[[Table], None] | None = None
+    _check_table: Callable[[FieldTable], None] | None = None
 
     def __init__(
         self,
@@ -69,7 +69,7 @@ class Learner(ABC):
             | scaler_kernel.fields(width)
             | decision_kernel.fields(count)
         )
-        self._table: Table = shared | self._fields(width, count, self.memory_budget - size_of(shared))
+        self._table: FieldTable = shared | self._fields(width, count, self.memory_budget - size_of(shared))
         self.nbytes = size_of(self._table)
         if self.nbytes > self.memory_budget:
             enough, needed = 0, self.nbytes
@@ -89,11 +89,11 @@ class Learner(ABC):
         self._decider = decision_kernel.Decider(self._arrays)
         self.recall_bias = recall_bias
         self._drifts: deque[Drift] = deque(maxlen=256)
-        self._stream = stream_kernel.Stream(self._arrays, self.features, self.labels)
+        self._stream = stream_kernel.RowStream(self._arrays, self.features, self.labels)
         self._bind()
 
     @abstractmethod
-    def _fields(self, features: Axis, labels: Axis, budget: int) -> Table:
+    def _fields(self, features: Axis, labels: Axis, budget: int) -> FieldTable:
         """The learner's own arrays: the most that fit ``budget``, or else the least that work.
 
         To have more of a prediction kept until its label comes, declare a taller ``row.record``.

@@ -13,14 +13,14 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from ihomer_lite.state import Array, Arrays, Field, Table
+from ihomer_lite.state import Array, Arrays, Field, FieldTable
 
 MAGIC = "ihomer-model"
 VERSION = 1
 _LEVELS = 127  # of a coarse column; the byte after them means NaN
 
 
-def write(settings: dict[str, Any], table: Table, arrays: Arrays) -> bytes:
+def write(settings: dict[str, Any], table: FieldTable, arrays: Arrays) -> bytes:
     compact = settings["compact"]
     fields = _saved(table, compact)
     packer, out = msgpack.Packer(), io.BytesIO()
@@ -54,7 +54,7 @@ def read(data: bytes) -> tuple[dict[str, Any], dict[str, Any]]:
     return rest[0], rest[1]
 
 
-def check_sizes(stored: dict[str, Any], compact: bool, table: Table) -> None:
+def check_sizes(stored: dict[str, Any], compact: bool, table: FieldTable) -> None:
     """Refuse arrays that are too short for the model that the settings describe, before it is allocated."""
     fields = _saved(table, compact)
     if stored.keys() != fields.keys():
@@ -69,7 +69,7 @@ def check_sizes(stored: dict[str, Any], compact: bool, table: Table) -> None:
             raise ValueError(f"its arrays do not fit them, for {name} is too short")
 
 
-def restore(stored: dict[str, Any], compact: bool, table: Table, arrays: Arrays) -> None:
+def restore(stored: dict[str, Any], compact: bool, table: FieldTable, arrays: Arrays) -> None:
     """Fill ``arrays``, refusing any value outside its field's range."""
     for name, field in _saved(table, compact).items():
         try:
@@ -80,7 +80,7 @@ def restore(stored: dict[str, Any], compact: bool, table: Table, arrays: Arrays)
             raise ValueError(f"the checkpoint is damaged: {name} holds a value out of range")
 
 
-def _saved(table: Table, compact: bool) -> Table:
+def _saved(table: FieldTable, compact: bool) -> FieldTable:
     left_out = ("never", "full") if compact else ("never",)
     return {name: field for name, field in table.items() if field.saved not in left_out}
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ihomer_lite.stages.core import pairs_kernel
-from ihomer_lite.state import Array, Arrays, Axis, Field, Table
+from ihomer_lite.state import Array, Arrays, Axis, Field, FieldTable
 
 DELTA = 1e-5
 #: The bound below which a tie between the two largest distances is broken.
@@ -17,7 +17,7 @@ MOVED = 0.2
 _DEEPEST = 2**61
 
 
-def fields(labels: Axis) -> Table:
+def fields(labels: Axis) -> FieldTable:
     # A label's leaf, numbered as in a heap: the root is 1, and the children of n are 2n and 2n + 1.
     return pairs_kernel.fields(labels) | {
         "clusters.node": Field("i8", (labels,), 1, 2 * _DEEPEST, 1),

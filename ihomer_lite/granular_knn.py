@@ -8,7 +8,7 @@ import numpy as np
 from ihomer_lite import granules
 from ihomer_lite.single import NEIGHBOUR_COUNT, OWN, SCORE, SingleMethod
 from ihomer_lite.stages.memory import mlknn_kernel
-from ihomer_lite.state import Array, Axis, Table, size_of
+from ihomer_lite.state import Array, Axis, FieldTable, size_of
 
 MEMORY_ROWS = 2048
 
@@ -29,7 +29,7 @@ class GranularKNN(SingleMethod):
         granule, labels = self._arrays["mlknn.granule"], np.array(self.labels, object)
         return super().describe() | {"clusters": [labels[granule == i].tolist() for i in np.unique(granule)]}
 
-    def _fields(self, features: Axis, labels: Axis, budget: int) -> Table:
+    def _fields(self, features: Axis, labels: Axis, budget: int) -> FieldTable:
         own = mlknn_kernel.fields(features, labels, granules.most_granules(labels), NEIGHBOUR_COUNT)
         return own | self._frame_fields(features, labels, budget - size_of(own), MEMORY_ROWS, own_lines=1)
 

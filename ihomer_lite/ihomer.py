@@ -13,7 +13,7 @@ from ihomer_lite.stages.forest import forest_kernel
 from ihomer_lite.stages.hoeffding import trees_kernel, votes_kernel
 from ihomer_lite.stages.linear import network_kernel, preconditioner_kernel, ridge_kernel
 from ihomer_lite.stages.memory import concept_kernel, memory_kernel, neighbours_kernel
-from ihomer_lite.state import Array, Axis, Table, largest_fit, padded, scratch
+from ihomer_lite.state import Array, Axis, FieldTable, largest_fit, padded, scratch
 
 #: What ``without`` can leave out.
 PARTS = (
@@ -94,8 +94,8 @@ class IHomerPlus(Learner):
     def _options(self) -> dict[str, Any]:
         return {"without": self.without}
 
-    def _fields(self, features: Axis, labels: Axis, budget: int) -> Table:
-        def tree_fields(leaves: int) -> Table:
+    def _fields(self, features: Axis, labels: Axis, budget: int) -> FieldTable:
+        def tree_fields(leaves: int) -> FieldTable:
             return trees_kernel.fields(features, labels, votes_kernel.VIEWS, leaves)
 
         fixed = (
@@ -111,7 +111,7 @@ class IHomerPlus(Learner):
             | {"row.record": scratch("f4", EACH_VIEW + votes_kernel.VIEWS, labels)}
         )
 
-        def table(pool: int, rows: int) -> Table:
+        def table(pool: int, rows: int) -> FieldTable:
             leaves = min(rows // 8, FOREST_LEAVES)
             return (
                 fixed

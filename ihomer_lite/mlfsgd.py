@@ -7,7 +7,7 @@ import numpy as np
 
 from ihomer_lite.single import SCORE, SingleMethod
 from ihomer_lite.stages.linear import sparse_kernel
-from ihomer_lite.state import Array, Axis, Table, size_of
+from ihomer_lite.state import Array, Axis, FieldTable, size_of
 
 MEMORY_ROWS = 1024
 REHEARSALS = 4
@@ -50,7 +50,7 @@ class MLFSGD(SingleMethod):
     def _options(self) -> dict[str, Any]:
         return {"feature_budget": self.feature_budget}
 
-    def _fields(self, features: Axis, labels: Axis, budget: int) -> Table:
+    def _fields(self, features: Axis, labels: Axis, budget: int) -> FieldTable:
         own = sparse_kernel.fields(features, labels)
         return own | self._frame_fields(features, labels, budget - size_of(own), MEMORY_ROWS)
 

@@ -11,7 +11,7 @@ from ihomer_lite.base import Learner
 from ihomer_lite.relevance import gain_in_memory
 from ihomer_lite.stages.core import mixer_kernel, pairs_kernel
 from ihomer_lite.stages.memory import concept_kernel, memory_kernel, neighbours_kernel
-from ihomer_lite.state import Array, Axis, Table, largest_fit, scratch
+from ihomer_lite.state import Array, Axis, FieldTable, largest_fit, scratch
 
 # The lines of `row.record`. The method writes its log-odds to SCORE, and may keep more from OWN on.
 SCORE, EPOCH, WITNESS, OWN = range(1, 5)
@@ -39,10 +39,12 @@ class SingleMethod(Learner):
         """Called when a drift has rewritten some of the memory's labels."""
 
     @staticmethod
-    def _frame_fields(features: Axis, labels: Axis, budget: int, most_rows: int, own_lines: int = 0) -> Table:
+    def _frame_fields(
+        features: Axis, labels: Axis, budget: int, most_rows: int, own_lines: int = 0
+    ) -> FieldTable:
         """The frame's arrays, with as long a memory as fits."""
 
-        def table(rows: int) -> Table:
+        def table(rows: int) -> FieldTable:
             return (
                 mixer_kernel.fields(labels, 1)
                 | pairs_kernel.fields(labels)

@@ -66,7 +66,7 @@ class Field:
         return bool(self.low <= int(low) and int(high) <= self.high)
 
 
-Table = dict[str, Field]
+FieldTable = dict[str, Field]
 
 
 def scratch(dtype: str, *shape: int) -> Field:
@@ -82,11 +82,11 @@ def padded(length: int) -> int:
     return -(-length // 8) * 8
 
 
-def size_of(table: Table) -> int:
+def size_of(table: FieldTable) -> int:
     return sum(field.nbytes for field in table.values())
 
 
-def largest_fit(table_for: Callable[[int], Table], budget: int, least: int, most: int) -> int:
+def largest_fit(table_for: Callable[[int], FieldTable], budget: int, least: int, most: int) -> int:
     """The largest size from ``least`` to ``most`` whose table fits the budget; ``least`` if none does."""
     while least < most:
         middle = (least + most + 1) // 2
@@ -97,7 +97,7 @@ def largest_fit(table_for: Callable[[int], Table], budget: int, least: int, most
     return least
 
 
-def allocate(table: Table) -> Arrays:
+def allocate(table: FieldTable) -> Arrays:
     """Carve every array from one block. Equal alignment makes vectorised sums round alike in every copy."""
     block = np.empty(size_of(table) + _ALIGNMENT, np.uint8)
     offset = -block.ctypes.data % _ALIGNMENT

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ihomer_lite.state import Array, Arrays, Axis, Field, Table, counter
+from ihomer_lite.state import Array, Arrays, Axis, Field, FieldTable, counter
 
 #: New rows that are compared with the old after a drift, and how often the verdicts are renewed.
 PROBATION = 1536
@@ -24,7 +24,7 @@ BATCH = 40
 UNKNOWN = -1
 
 
-def fields(labels: Axis) -> Table:
+def fields(labels: Axis) -> FieldTable:
     return {
         "verification.onset": counter(),  # rows are numbered as in memory.born
         "verification.compared": counter(),

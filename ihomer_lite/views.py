@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ihomer_lite.stages.hoeffding import votes_kernel
-from ihomer_lite.state import Arrays, Axis, Field, Table
+from ihomer_lite.state import Arrays, Axis, Field, FieldTable
 
 ROLES = ("active", "secondary", "background")
 ACTIVE, SECONDARY, BACKGROUND = range(3)
@@ -18,7 +18,7 @@ TENURE = 2000
 WARM_START = 256
 
 
-def fields(labels: Axis) -> Table:
+def fields(labels: Axis) -> FieldTable:
     return votes_kernel.fields(labels) | {"views.places": Field("u1", (3,), 0, 2)}  # the view in each role
 
 

@@ -12,7 +12,7 @@ import click
 from agent.cli.source_options import asset_feed, named_source, port_options
 from agent.monitor.faults.labels import Label
 from agent.operator.options import Target, broker_options
-from agent.probe.listening import Feed, Tap
+from agent.probe.listening import FeedSpec, Tap
 from agent.sources.recording import Recorder
 from agent.terminal import printable
 from agent.times import seconds
@@ -58,7 +58,7 @@ def command(
     if place is None:
         feed = asset_feed(target, asset, with_labels=late_labels)
     else:
-        feed = Feed(named_source(place, baud, format, columns))
+        feed = FeedSpec(named_source(place, baud, format, columns))
     length = math.inf if duration is None else seconds(duration)
     with Tap(feed, target.mqtt) as tap, closing(Recorder(output)) as recorder:
         counts = _record(tap, recorder, time.monotonic() + length, frames)

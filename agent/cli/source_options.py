@@ -8,7 +8,7 @@ import click
 from agent.config.checking import typed
 from agent.errors import InputError
 from agent.operator.options import Callback, Target
-from agent.probe.listening import Feed
+from agent.probe.listening import FeedSpec
 from agent.protocol.topics import Topics
 from agent.sources.settings import Source
 
@@ -35,7 +35,7 @@ def named_source(place: str, baud: int, format: str, columns: str) -> Source:
     return typed({"topic": place}, Source)
 
 
-def asset_feed(target: Target, name: str | None, *, with_labels: bool) -> Feed:
+def asset_feed(target: Target, name: str | None, *, with_labels: bool) -> FeedSpec:
     """The feed of an asset in `--config`, which needs no name if it is the only one."""
     if target.config is None:
         raise InputError("name a port or a topic, or give --config and --asset")
@@ -44,6 +44,6 @@ def asset_feed(target: Target, name: str | None, *, with_labels: bool) -> Feed:
         name = next(iter(assets))
     if name not in assets:
         raise InputError(f"give --asset as one of the config's: {', '.join(assets)}")
-    return Feed(
+    return FeedSpec(
         assets[name].source, assets[name], topics.frames(name), topics.labels(name) if with_labels else None
     )

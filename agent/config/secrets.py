@@ -29,7 +29,7 @@ def secret_path(name: str, folder: Path) -> str:
 def read_command_key(path: str | Path) -> bytes:
     """The key in `Config.command_key_file`.
 
-    On `InputError` the service logs the cause and gives its `Gate` no key, so that commands are refused.
+    On `InputError` the service logs the cause and gives its `RequestGate` no key, so commands are refused.
     """
     try:
         with open(path, encoding="utf-8-sig") as file:

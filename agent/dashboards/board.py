@@ -16,17 +16,17 @@ _IDS_KEPT = 1000
 
 
 @dataclass
-class Asset:
+class AssetView:
     state: AssetState | None = None
     drift: DriftReport | None = None
     checkpoint: Manifest | None = None
 
 
 @dataclass
-class Device:
+class DeviceView:
     online: bool | None = None
     health: Health | None = None
-    assets: dict[str, Asset] = field(default_factory=dict)
+    assets: dict[str, AssetView] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Board:
     """Takes messages that match `filters`. Those it cannot read or has no room for count as `passed_over`."""
 
     def __init__(self) -> None:
-        self.devices: dict[str, Device] = {}
+        self.devices: dict[str, DeviceView] = {}
         self.passed_over = 0
         self._ids: deque[str] = deque(maxlen=_IDS_KEPT)
 
@@ -101,13 +101,13 @@ class Board:
         self._ids.append(report.id)
         return report
 
-    def _device(self, name: str) -> Device:
+    def _device(self, name: str) -> DeviceView:
         if name not in self.devices and len(self.devices) >= MAX_DEVICES:
             raise ValueError("too many devices")
-        return self.devices.setdefault(name, Device())
+        return self.devices.setdefault(name, DeviceView())
 
-    def _asset(self, device: str, name: str) -> Asset:
+    def _asset(self, device: str, name: str) -> AssetView:
         assets = self._device(device).assets
         if name not in assets and len(assets) >= MAX_ASSETS:
             raise ValueError("too many assets")
-        return assets.setdefault(name, Asset())
+        return assets.setdefault(name, AssetView())

@@ -8,7 +8,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from agent.dashboards.board import Asset, Board, Device, News
+from agent.dashboards.board import AssetView, Board, DeviceView, News
 from agent.monitor.events import Evidence
 from agent.protocol.reports import AlarmReport, DriftReport
 from agent.terminal import printable
@@ -73,10 +73,10 @@ def moment(ts: float | None) -> str:
     return iso(ts)[:16].replace("T", " ") if ts is not None and 0 <= ts <= CALENDAR_END else ""
 
 
-def _rows(name: str, device: Device) -> Iterator[tuple[tuple[int, str], list[Text]]]:
+def _rows(name: str, device: DeviceView) -> Iterator[tuple[tuple[int, str], list[Text]]]:
     """Each with its place in the order. A device that has no assets yet gets a row of its own."""
     assets = {f"{name}/{key}": asset for key, asset in device.assets.items() if asset.state}
-    for title, asset in (assets or {name: Asset()}).items():
+    for title, asset in (assets or {name: AssetView()}).items():
         condition = (
             "offline" if device.online is False else asset.state.condition if asset.state else "online"
         )
@@ -87,7 +87,7 @@ def _rows(name: str, device: Device) -> Iterator[tuple[tuple[int, str], list[Tex
         yield (_URGENCY.get(condition, 2), title), cells
 
 
-def _details(asset: Asset) -> list[Text]:
+def _details(asset: AssetView) -> list[Text]:
     if (state := asset.state) is None:
         return []
     chances = state.probabilities

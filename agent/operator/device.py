@@ -28,11 +28,11 @@ _CALLERS_FAULT = ("invalid", "unsigned", "signature")
 
 
 @contextlib.contextmanager
-def connect(target: Target) -> Iterator["Device"]:
+def connect(target: Target) -> Iterator["RemoteDevice"]:
     topics = Topics(target.require_device())
     with Session(target.mqtt) as session:
         session.subscribe(topics.status, topics.config_state, topics.result)
-        yield Device(session, topics, target)
+        yield RemoteDevice(session, topics, target)
 
 
 def send(target: Target, *commands: Command) -> None:
@@ -49,7 +49,7 @@ def report(result: Result) -> None:
     click.echo(text)
 
 
-class Device:
+class RemoteDevice:
     def __init__(self, session: Session, topics: Topics, target: Target) -> None:
         self.session, self.topics, self._target = session, topics, target
         self.offline = False

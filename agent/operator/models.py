@@ -7,7 +7,7 @@ from typing import Any
 from agent.errors import InputError, RunError
 from agent.operator.options import Target
 from agent.operator.session import Session
-from agent.protocol.checkpoints import Assembler, Manifest
+from agent.protocol.checkpoints import CheckpointAssembler, Manifest
 from agent.protocol.topics import Topics
 from ihomer_lite import from_bytes
 
@@ -22,7 +22,7 @@ def describe_file(path: Path) -> dict[str, Any]:
 def fetch(target: Target, asset: str) -> tuple[bytes, Manifest]:
     """The asset's retained checkpoint. The device need not be running."""
     topics = Topics(target.require_device())
-    assembler = Assembler(topics, asset)
+    assembler = CheckpointAssembler(topics, asset)
     with Session(target.mqtt) as session:
         session.subscribe(assembler.filter)
         for message in session.messages(target.timeout):

@@ -25,7 +25,7 @@ STEP_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
-class Feed:
+class FeedSpec:
     """A source, and what its asset adds to it if it has one."""
 
     source: Source
@@ -40,7 +40,7 @@ class Tap:
     A port or broker that cannot be reached at the start is an error; one that goes later is waited for.
     """
 
-    def __init__(self, feed: Feed, mqtt: MqttSettings, *, with_retained: bool = False) -> None:
+    def __init__(self, feed: FeedSpec, mqtt: MqttSettings, *, with_retained: bool = False) -> None:
         self._feed, self._with_retained = feed, with_retained
         self._builder = FrameBuilder(feed.asset) if feed.asset else None
         categories = feed.asset.categories if feed.asset else ()

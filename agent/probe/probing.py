@@ -13,8 +13,8 @@ from paho.mqtt.client import MQTTMessage
 from agent.config import MqttSettings
 from agent.errors import InputError, RunError
 from agent.operator.session import Session
-from agent.probe.listening import STEP_SECONDS, Feed, Tap, decode_message
-from agent.probe.survey import Survey
+from agent.probe.listening import STEP_SECONDS, FeedSpec, Tap, decode_message
+from agent.probe.survey import FrameSurvey
 from agent.sources.payloads import parse_payload
 from agent.sources.settings import Source
 from agent.sources.shaping import Shaper
@@ -31,7 +31,7 @@ _BARE = "topics with one value each"
 @dataclass
 class Finding:
     source: Source
-    survey: Survey = field(default_factory=Survey)
+    survey: FrameSurvey = field(default_factory=FrameSurvey)
 
 
 Findings = dict[str, Finding]  # by where it was heard
@@ -110,7 +110,7 @@ def _add_bare(finding: Finding, message: MQTTMessage) -> None:
         finding.survey.add(Decoded([{name: value}], []))
 
 
-def probe_asset(name: str, feed: Feed, mqtt: MqttSettings, findings: Findings) -> Steps:
+def probe_asset(name: str, feed: FeedSpec, mqtt: MqttSettings, findings: Findings) -> Steps:
     findings[name] = finding = Finding(feed.source)
     with Tap(feed, mqtt, with_retained=True) as tap:
         while True:

@@ -18,7 +18,7 @@ _HOUSEKEEPING = {
 
 
 @dataclass
-class Field:
+class FieldStats:
     count: int = 0
     last: Any = None  # that was not missing
     low: float = math.inf
@@ -39,10 +39,10 @@ class Field:
         return f"{self.last!r:.24}, from {self.low:.10g} to {self.high:.10g}"
 
 
-class Survey:
+class FrameSurvey:
     def __init__(self) -> None:
         self.frames = 0
-        self.fields: dict[str, Field] = {}
+        self.fields: dict[str, FieldStats] = {}
         self.labels: dict[str, None] = {}
         self.refusals: Counter[str] = Counter()
 
@@ -56,7 +56,7 @@ class Survey:
                 if name == "labels" and isinstance(value, dict):
                     self.labels |= dict.fromkeys(value)
                 elif name in self.fields or len(self.fields) < MAX_INPUTS:
-                    self.fields.setdefault(name, Field()).add(value)
+                    self.fields.setdefault(name, FieldStats()).add(value)
 
     def left_out(self, name: str) -> str | None:
         """Why a field makes neither a channel nor a waveform."""

@@ -44,7 +44,7 @@ def checkpoint_messages(
     return messages, len(parts)
 
 
-class Assembler:
+class CheckpointAssembler:
     """Joins one asset's retained checkpoint from messages in any order, and never from two versions."""
 
     def __init__(self, topics: Topics, asset: str) -> None:

@@ -44,7 +44,7 @@ class _Refusal(InputError):
         self.cause = cause
 
 
-class Gate:
+class RequestGate:
     """`counters` is for `health`. A damaged `saved` raises `ValueError`; starting without it is safe."""
 
     def __init__(self, device: str, trust: Trust, key: bytes | None, saved: bytes | None = None) -> None:

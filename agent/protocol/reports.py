@@ -9,7 +9,7 @@ from msgspec import Struct
 from agent.config.remote import ActiveConfig
 from agent.config.schema import Trust
 from agent.monitor.events import AlarmEvent, DriftEvent, Event
-from agent.protocol.gate import Gate
+from agent.protocol.gate import RequestGate
 from agent.protocol.topics import Topics
 
 ONLINE, OFFLINE = b"online", b"offline"
@@ -73,7 +73,7 @@ def event_message(topics: Topics, asset: str, event: Event) -> tuple[str, bytes]
     return topics.events(asset), msgspec.json.encode(AlarmReport(**fields))
 
 
-def config_state(active: ActiveConfig, gate: Gate) -> ConfigState:
+def config_state(active: ActiveConfig, gate: RequestGate) -> ConfigState:
     return ConfigState(
         device=active.config.device,
         version=active.config.version,

@@ -12,7 +12,7 @@ from agent.replay.logs import cells, dates, faults
 from agent.replay.logs.names import fold, tidy
 from agent.replay.logs.options import Notes
 from agent.replay.logs.survey import open_table
-from agent.replay.logs.table import Table
+from agent.replay.logs.table import LogTable
 from agent.replay.logs.text import LogFile
 from agent.times import CALENDAR_END, CALENDAR_START
 
@@ -65,7 +65,7 @@ def read_orders(
     return list(orders.values())
 
 
-def _rows(table: Table) -> Iterator[tuple[int, Row]]:
+def _rows(table: LogTable) -> Iterator[tuple[int, Row]]:
     spelt = {fold(name).replace("_", " "): index for index, name in enumerate(table.names)}
     at = {key: spelt[name] for key, names in _COLUMNS.items() for name in reversed(names) if name in spelt}
     if absent := [key for key in _REQUIRED if key not in at]:

@@ -18,7 +18,7 @@ from agent.times import CALENDAR_START
 _EARLY_LOG_SHIFT = 2.0**30
 
 
-class LateLabels(msgspec.Struct):
+class OrderTally(msgspec.Struct):
     """What became of the work orders. One that arrives `after_end` of the log helps only a saved model."""
 
     accepted: int = 0
@@ -30,7 +30,7 @@ class Player:
     def __init__(self, monitor: Monitor, orders: Iterable[tuple[float, Label]], notes: Notes) -> None:
         self._monitor, self._waiting, self._notes = monitor, deque(orders), notes
         self._shift: float | None = None
-        self.late_labels = LateLabels()
+        self.late_labels = OrderTally()
 
     def play(self, stream: Iterable[Frames | Label]) -> Iterator[tuple[Frames, Outcome]]:
         for item in stream:

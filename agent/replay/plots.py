@@ -16,7 +16,7 @@ from matplotlib.patches import Patch, PathPatch
 from matplotlib.path import Path
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from agent.replay.result import Result
+from agent.replay.result import ReplayResult
 from agent.replay.tables import when
 from agent.replay.timeline import GUESSERS, Timeline
 from agent.terminal import printable
@@ -43,7 +43,7 @@ _STYLE: Any = {
 }
 
 
-def svg(draw: Callable[[Result, Timeline], Figure], result: Result, timeline: Timeline) -> str:
+def svg(draw: Callable[[ReplayResult, Timeline], Figure], result: ReplayResult, timeline: Timeline) -> str:
     text = io.StringIO()
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()
@@ -56,7 +56,7 @@ def svg(draw: Callable[[Result, Timeline], Figure], result: Result, timeline: Ti
     return _PATH.sub(lambda path: _SPARE_DIGITS.sub("", path[0]), markup)
 
 
-def signals(result: Result, timeline: Timeline) -> Figure:
+def signals(result: ReplayResult, timeline: Timeline) -> Figure:
     """A lane for each alarm, above each channel's range, with true faults behind both."""
     series, channels = timeline.series(), _shown_channels(result)
     lanes = min(len(result.labels), MOST_FAULTS) + 1
@@ -87,7 +87,7 @@ def signals(result: Result, timeline: Timeline) -> Figure:
     return figure
 
 
-def scores(result: Result, timeline: Timeline) -> Figure:
+def scores(result: ReplayResult, timeline: Timeline) -> Figure:
     figure, axes = _figure(timeline, [1.5, 1.5])
     window = max(1, len(timeline.first_rows) // _WINDOWS)
     titles = ("micro F1 so far", f"over the last\n{window * timeline.rows_per_point:,} frames")
@@ -148,12 +148,12 @@ def _bars(axes: Axes, timeline: Timeline, flags: Any, low: float, high: float, *
     axes.add_artist(PathPatch(Path.make_compound_path_from_polys(corners), linewidth=0.5, **style))
 
 
-def _mark_drift(axes: Axes, result: Result) -> None:
+def _mark_drift(axes: Axes, result: ReplayResult) -> None:
     rows = [drift.frame for drift in result.drift_alarms]
     axes.vlines(rows, 0, 1, _DRIFT, "dashed", linewidth=0.9, transform=axes.get_xaxis_transform())
 
 
-def _shown_channels(result: Result) -> list[int]:
+def _shown_channels(result: ReplayResult) -> list[int]:
     """Of too many to plot, those most often behind an alarm."""
     blamed = Counter(evidence.channel for alarm in result.alarms for evidence in alarm.evidence)
     ranked = sorted(range(len(result.channels)), key=lambda channel: -blamed[result.channels[channel]])

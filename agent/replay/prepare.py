@@ -19,7 +19,7 @@ from agent.replay.job import Job
 from agent.replay.logs.layout import Layout, label_name, lay_out
 from agent.replay.logs.names import match
 from agent.replay.logs.options import Notes
-from agent.replay.logs.stream import Stream
+from agent.replay.logs.stream import LogStream
 from agent.replay.logs.survey import open_table
 from agent.replay.logs.text import LogFile
 from agent.replay.orders import HEALTHY, Order, read_orders
@@ -32,7 +32,7 @@ class Prepared:
     """`orders` are in order of arrival. `late_labels` are theirs, and those inside recordings."""
 
     layout: Layout
-    stream: Stream
+    stream: LogStream
     monitor: Monitor
     orders: list[tuple[float, Label]]
     late_labels: list[Label]
@@ -62,7 +62,7 @@ def prepare(job: Job, notes: Notes, cleanup: ExitStack) -> Prepared:
         monitor.adopt(model)
     if job.save_model and not monitor.model:
         raise InputError("--save-model: there is no model without labels; give --labels or --orders")
-    stream = Stream(layout, job.reading, notes)
+    stream = LogStream(layout, job.reading, notes)
     return Prepared(layout, stream, monitor, timed, recorded + [label for _, label in timed])
 
 

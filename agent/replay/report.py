@@ -5,7 +5,7 @@ from html import escape
 from pathlib import Path
 
 from agent.replay import plots, tables
-from agent.replay.result import Result
+from agent.replay.result import ReplayResult
 from agent.replay.timeline import Timeline
 from agent.terminal import printable
 
@@ -32,7 +32,7 @@ th { color: #4a5462; font-weight: 600 }
 """
 
 
-def page(logs: Sequence[str], result: Result, timeline: Timeline) -> str:
+def page(logs: Sequence[str], result: ReplayResult, timeline: Timeline) -> str:
     title = _text(f"Replay of {Path(logs[0]).name}" + f" and {len(logs) - 1} more" * (len(logs) > 1))
     parts = [
         f"{_HEAD}<title>{title}</title>\n<h1>{title}</h1>",
@@ -51,7 +51,7 @@ def page(logs: Sequence[str], result: Result, timeline: Timeline) -> str:
     return "\n".join(parts) + "\n</html>\n"
 
 
-def _left_out(result: Result, timeline: Timeline) -> list[str]:
+def _left_out(result: ReplayResult, timeline: Timeline) -> list[str]:
     remarks = []
     if timeline.rows_per_point > 1:
         remarks.append(
@@ -64,11 +64,11 @@ def _left_out(result: Result, timeline: Timeline) -> list[str]:
     return remarks
 
 
-def _tables(parts: list[tables.Table]) -> str:
+def _tables(parts: list[tables.ReportTable]) -> str:
     return f'<div class="tables">{"".join(map(_table, parts))}</div>'
 
 
-def _table(table: tables.Table) -> str:
+def _table(table: tables.ReportTable) -> str:
     rows = [_row("th", table.header, table.numeric), *(_row("td", row, table.numeric) for row in table.rows)]
     body = f"<table>{''.join(rows)}</table>" if table.rows else ""
     return f"<section><h2>{_text(table.title)}</h2>{body}</section>\n"

@@ -6,11 +6,11 @@ import msgspec
 
 from agent.monitor.events import DriftEvent
 from agent.replay.event_scores import EventReport
-from agent.replay.player import LateLabels
-from agent.replay.scorecard import Alarm
+from agent.replay.player import OrderTally
+from agent.replay.scorecard import AlarmSpan
 
 
-class Result(msgspec.Struct, kw_only=True):
+class ReplayResult(msgspec.Struct, kw_only=True):
     """`alarms` and `drift_alarms` are the first thousand of `alarm_count` and `drift_count`."""
 
     frames: int
@@ -25,9 +25,9 @@ class Result(msgspec.Struct, kw_only=True):
     per_label: dict[str, dict[str, float]]
     baselines: dict[str, dict[str, float]]
     events: EventReport
-    work_orders: LateLabels
+    work_orders: OrderTally
     alarm_count: int
-    alarms: list[Alarm]
+    alarms: list[AlarmSpan]
     drift_count: int
     drift_alarms: list[DriftEvent]
     baseline_progress: float

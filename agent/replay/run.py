@@ -10,14 +10,14 @@ from agent.replay.job import Job
 from agent.replay.logs.options import Notes
 from agent.replay.player import Player
 from agent.replay.prepare import Prepared, prepare
-from agent.replay.result import Result
+from agent.replay.result import ReplayResult
 from agent.replay.scorecard import Scorecard
 from agent.replay.timeline import Timeline
 
 
 def replay(
     job: Job, notes: Notes | None = None, on_progress: Callable[[float], None] | None = None
-) -> Result:
+) -> ReplayResult:
     """Raises `InputError` for bad input, and then has written nothing."""
     notes = notes or Notes()
     outputs.require_distinct_files(job)
@@ -57,7 +57,7 @@ def replay(
         return result
 
 
-def _result(prepared: Prepared, player: Player, card: Scorecard, notes: Notes) -> Result:
+def _result(prepared: Prepared, player: Player, card: Scorecard, notes: Notes) -> ReplayResult:
     monitor, first_log = prepared.monitor, prepared.layout.logs[0]
     progress = monitor.state().progress
     notes.finish()
@@ -70,7 +70,7 @@ def _result(prepared: Prepared, player: Player, card: Scorecard, notes: Notes) -
             f"the baseline was {progress:.0%} learnt at the end, and `abnormal` is silent until it is "
             "complete; --baseline-rows sets a shorter one"
         )
-    return Result(
+    return ReplayResult(
         frames=card.frames,
         scored_frames=card.model.rows,
         bad_rows=prepared.stream.bad_rows,

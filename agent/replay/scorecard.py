@@ -19,7 +19,7 @@ from ihomer_lite.metrics import DecisionScores, LastLabel, Scores
 MOST_LISTED = 1000
 
 
-class Alarm(msgspec.Struct):
+class AlarmSpan(msgspec.Struct):
     """One alarm from its rise; `cleared` is None if it was still on at the end."""
 
     alarm: str
@@ -49,10 +49,10 @@ class Scorecard:
         self.model = Scores(labels)
         self.baselines = {name: DecisionScores(len(labels)) for name in ("last_label", "always", "never")}
         self.events = EventScorer(labels)
-        self.alarms: list[Alarm] = []
+        self.alarms: list[AlarmSpan] = []
         self.drifts: list[DriftEvent] = []
         self.alarm_count = self.drift_count = 0
-        self._open: dict[str, Alarm] = {}
+        self._open: dict[str, AlarmSpan] = {}
         self._delay, self._last_label = delay, LastLabel(len(labels), delay)
         self._has_orders = bool(late_labels)
         spans = [
@@ -97,7 +97,7 @@ class Scorecard:
         elif event.change == "raised":
             self.alarm_count += 1
             if self.alarm_count <= MOST_LISTED:
-                self.alarms.append(Alarm(event.alarm, event.frame, event.ts, None, event.evidence))
+                self.alarms.append(AlarmSpan(event.alarm, event.frame, event.ts, None, event.evidence))
                 self._open[event.alarm] = self.alarms[-1]
         elif event.change == "cleared" and event.alarm in self._open:
             self._open.pop(event.alarm).cleared = event.ts

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from agent.monitor.events import Evidence
 from agent.replay.event_scores import Alarms, Catches, FaultReport
-from agent.replay.result import Result
+from agent.replay.result import ReplayResult
 from agent.times import iso
 
 _SCORES = {
@@ -27,7 +27,7 @@ _LONGEST_UPTIME = 10 * 365 * 86400
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     """The `numeric` columns are aligned right."""
 
     title: str
@@ -36,7 +36,7 @@ class Table:
     numeric: range = range(1, 99)
 
 
-def summary(result: Result) -> list[str]:
+def summary(result: ReplayResult) -> list[str]:
     timed = f"time from {' and '.join(result.time_columns)}" if result.time_columns else "no time column"
     span = f"{when(result.start)} to {when(result.end)}" if result.end else "one moment"
     if not result.time_columns and result.end < _LONGEST_UPTIME:
@@ -63,7 +63,7 @@ def summary(result: Result) -> list[str]:
     return [*lines, f"Running time {duration(events.running_days * 86400)}{share}"]
 
 
-def score_tables(result: Result) -> list[Table]:
+def score_tables(result: ReplayResult) -> list[ReportTable]:
     if not result.scored_frames:
         return []
     columns = [result.scores, *result.baselines.values()]
@@ -81,8 +81,8 @@ def score_tables(result: Result) -> list[Table]:
         f"Scores over {_count(result.scored_frames, 'labelled frame')}, each predicted before it was learnt"
     )
     return [
-        Table(title, ["", "model", "repeat last label", "always", "never"], overall),
-        Table(
+        ReportTable(title, ["", "model", "repeat last label", "always", "never"], overall),
+        ReportTable(
             "Per label",
             ["label", "true in", "precision", "recall", "F1", "avg precision", "Hamming loss"],
             each,
@@ -90,7 +90,7 @@ def score_tables(result: Result) -> list[Table]:
     ]
 
 
-def event_tables(result: Result) -> list[Table]:
+def event_tables(result: ReplayResult) -> list[ReportTable]:
     events = result.events
     if not events.judged_days and not events.overall.events:
         return []
@@ -99,12 +99,12 @@ def event_tables(result: Result) -> list[Table]:
     alarms += [("abnormal", events.abnormal), ("any of these", events.overall.alarms)]
     alarms += [("limit or sensor", events.other)] * bool(events.other.raised)
     return [
-        Table(
+        ReportTable(
             "Events caught (median warning time)",
             ["fault", "events", "by name", "by abnormal", "by either"],
             [_event_row(name, fault) for name, fault in faults],
         ),
-        Table(
+        ReportTable(
             f"Alarms against the known faults, over {duration(events.judged_days * 86400)} of running",
             ["alarm", "raised", "false", "false per day", "wrong name", "unjudged", "time in alarm"],
             [_alarm_row(name, tally) for name, tally in alarms],
@@ -112,7 +112,7 @@ def event_tables(result: Result) -> list[Table]:
     ]
 
 
-def alarm_tables(result: Result, most: int) -> list[Table]:
+def alarm_tables(result: ReplayResult, most: int) -> list[ReportTable]:
     alarms = [
         [
             alarm.alarm,
@@ -128,13 +128,13 @@ def alarm_tables(result: Result, most: int) -> list[Table]:
         for drift in result.drift_alarms[:most]
     ]
     return [
-        Table(
+        ReportTable(
             _listed("Alarms", len(alarms), result.alarm_count),
             ["alarm", "frame", "raised", "lasted", "channels behind it"],
             alarms,
             range(1, 2),
         ),
-        Table(
+        ReportTable(
             _listed("Drift", len(drifts), result.drift_count),
             ["kind", "frame", "time", "what moved", "what was done"],
             drifts,
@@ -143,7 +143,7 @@ def alarm_tables(result: Result, most: int) -> list[Table]:
     ]
 
 
-def model_tables(result: Result) -> list[Table]:
+def model_tables(result: ReplayResult) -> list[ReportTable]:
     if not result.model:
         return []
     channels = [
@@ -151,11 +151,13 @@ def model_tables(result: Result) -> list[Table]:
         for label, top in result.model["top_features"].items()
     ]
     tables = [
-        Table("Channels behind each fault", ["fault", "share of the model's weight"], channels, range(0))
+        ReportTable(
+            "Channels behind each fault", ["fault", "share of the model's weight"], channels, range(0)
+        )
     ]
     if clusters := result.model.get("clusters"):
         rows = [[str(number), ", ".join(cluster)] for number, cluster in enumerate(clusters, 1)]
-        tables.append(Table("Label clusters", ["cluster", "labels that share a tree"], rows, range(0)))
+        tables.append(ReportTable("Label clusters", ["cluster", "labels that share a tree"], rows, range(0)))
     return tables
 
 

@@ -11,7 +11,7 @@ from rich.progress import Progress
 from rich.table import Table
 
 from agent.replay import tables
-from agent.replay.result import Result
+from agent.replay.result import ReplayResult
 from agent.terminal import printable
 
 _MOST_LISTED = 15
@@ -24,7 +24,7 @@ def progress_bar() -> Iterator[Callable[[float], None]]:
         yield lambda share: progress.update(task, completed=share)
 
 
-def show(result: Result) -> None:
+def show(result: ReplayResult) -> None:
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     # Off a terminal nothing is wrapped, so that a name or a figure stays on one line.
     console = Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 4000)

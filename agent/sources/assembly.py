@@ -7,7 +7,7 @@ from typing import Any
 from firmware_bridge.decoder import Frame
 
 
-class Assembler:
+class FrameAssembler:
     """A frame is due once every live channel has reported, or just before one would report twice.
 
     So each reading is in a frame, and a slow channel repeats its last one until that is stale. A state

@@ -19,7 +19,7 @@ _READ_SECONDS = 0.25  # the longest that a stop goes unnoticed
 _RETRY_SECONDS = 0.5
 
 
-class Device(Protocol):
+class InputDevice(Protocol):
     def read(self, timeout: float) -> Decoded:
         """What arrives within `timeout`. Connects if need be, and raises OSError with the cause."""
 
@@ -32,7 +32,7 @@ class Reader(threading.Thread):
     def __init__(
         self,
         name: str,
-        device: Device,
+        device: InputDevice,
         shaper: Shaper,
         counters: dict[str, int],
         on_frames: Callable[[list[Frame]], None],

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from agent.errors import InputError
-from agent.sources.assembly import Assembler
+from agent.sources.assembly import FrameAssembler
 from agent.sources.payloads import parse_payload
 from agent.sources.repeats import Repeats
 from agent.sources.settings import Source
@@ -28,7 +28,7 @@ class TopicDecoder:
         self.filters = [] if source.local_only() else list(self._channels) or [source.topic or own_topic]
         self.counters = {"retained": 0, "repeated": 0, "bad_items": 0, "stale": 0}
         self._shaper = Shaper(source, categories)
-        self._assembler = Assembler(source.topics, seconds(source.stale_after))
+        self._assembler = FrameAssembler(source.topics, seconds(source.stale_after))
         self._repeats = Repeats()
 
     def decode(

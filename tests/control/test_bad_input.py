@@ -14,8 +14,8 @@ from agent.config.loading import build_config, parse_document
 from agent.config.remote import activate
 from agent.config.templates import expanded
 from agent.errors import InputError
-from agent.protocol.checkpoints import Assembler, checkpoint_messages
-from agent.protocol.gate import Gate
+from agent.protocol.checkpoints import CheckpointAssembler, checkpoint_messages
+from agent.protocol.gate import RequestGate
 from agent.protocol.requests import Result
 from agent.protocol.signing import sign
 from agent.protocol.topics import Topics
@@ -136,7 +136,7 @@ def test_pushed_configs_never_touch_a_local_key():
     ],
 )
 def test_requests(topic, documents):
-    gate, chance, refused = Gate("pi", "broker", None), random.Random(0), Counter()
+    gate, chance, refused = RequestGate("pi", "broker", None), random.Random(0), Counter()
     for now in range(ROUNDS):
         outcome = gate.admit(topic, damaged_json(chance, chance.choice(documents)), retained=False, now=now)
         refused[isinstance(outcome, Result)] += 1
@@ -145,7 +145,7 @@ def test_requests(topic, documents):
 
 
 def test_no_damaged_envelope_gets_another_command_in():
-    gate, chance = Gate("pi", "key", KEY), random.Random(0)
+    gate, chance = RequestGate("pi", "key", KEY), random.Random(0)
     payload = sign(KEY, TOPICS.commands, gate.ledger.epoch, 1, json.dumps(COMMANDS[0]).encode())
     assert gate.admit(TOPICS.commands, payload, retained=False, now=0).alarm == "x"
     for now in range(ROUNDS):
@@ -157,7 +157,7 @@ def test_checkpoint_manifests_and_parts():
     (part, (topic, manifest)), _ = checkpoint_messages(TOPICS, "p", b"a model", frames=1, ts=None)
 
     def attempt(chance):
-        assembler = Assembler(TOPICS, "p")
+        assembler = CheckpointAssembler(TOPICS, "p")
         assembler.add(*part)
         assembler.add(damaged_bytes(chance, part[0].encode()).decode(errors="replace"), chance.randbytes(7))
         assert assembler.add(topic, damaged_json(chance, json.loads(manifest))) in (None, b"a model")
@@ -166,7 +166,7 @@ def test_checkpoint_manifests_and_parts():
 
 
 def test_stored_state():
-    active, gate = started(), Gate("pi", "key", KEY)
+    active, gate = started(), RequestGate("pi", "key", KEY)
     config, ledger = json.loads(active.save()), json.loads(gate.save())
 
     def restore_config(chance):
@@ -174,5 +174,6 @@ def test_stored_state():
 
     assert refusals(restore_config, ValueError) > ROUNDS / 4
     assert (
-        refusals(lambda chance: Gate("pi", "key", KEY, damaged_json(chance, ledger)), ValueError) > ROUNDS / 2
+        refusals(lambda chance: RequestGate("pi", "key", KEY, damaged_json(chance, ledger)), ValueError)
+        > ROUNDS / 2
     )

@@ -6,8 +6,8 @@ import msgspec
 import pytest
 
 from agent.errors import InputError
-from agent.protocol.checkpoints import Assembler, PushAssembler, checkpoint_messages, push_commands
-from agent.protocol.gate import Gate
+from agent.protocol.checkpoints import CheckpointAssembler, PushAssembler, checkpoint_messages, push_commands
+from agent.protocol.gate import RequestGate
 from agent.protocol.signing import sign
 from agent.protocol.topics import Topics
 
@@ -28,25 +28,25 @@ def test_parts_are_small_and_a_shorter_checkpoint_clears_the_rest():
 def test_two_versions_in_any_order_are_never_mixed():
     chance, results = random.Random(0), set()
     for _ in range(200):
-        messages, assembler = published(OLD) + published(NEW), Assembler(TOPICS, "pump1")
+        messages, assembler = published(OLD) + published(NEW), CheckpointAssembler(TOPICS, "pump1")
         chance.shuffle(messages)
         results |= {assembler.add(*message) for message in messages}
     assert results == {None, OLD, NEW}
 
 
 def test_a_reader_that_joins_half_way_through_gets_the_new_version():
-    update, assembler = published(NEW, parts_before=5), Assembler(TOPICS, "pump1")
+    update, assembler = published(NEW, parts_before=5), CheckpointAssembler(TOPICS, "pump1")
     assert not any(assembler.add(*message) for message in dict(published(OLD) + update[:1]).items())
     assert NEW in [assembler.add(*message) for message in update[1:]]
 
 
 def test_a_newer_manifest_is_refused_by_name():
     with pytest.raises(InputError, match="has format 2"):
-        Assembler(TOPICS, "pump1").add(TOPICS.checkpoint("pump1"), b'{"format": 2}')
+        CheckpointAssembler(TOPICS, "pump1").add(TOPICS.checkpoint("pump1"), b'{"format": 2}')
 
 
 def test_a_push_fits_through_the_gate():
-    gate, assembler, key = Gate("pi", "key", b"k" * 16), PushAssembler(), b"k" * 16
+    gate, assembler, key = RequestGate("pi", "key", b"k" * 16), PushAssembler(), b"k" * 16
     for command in push_commands("a" * 64, OLD):
         payload = sign(key, TOPICS.commands, gate.ledger.epoch, 1, msgspec.json.encode(command))
         model = assembler.add(gate.admit(TOPICS.commands, payload, retained=False, now=0))

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from agent.protocol import limits
-from agent.protocol.gate import Gate
+from agent.protocol.gate import RequestGate
 from agent.protocol.ledger import REMEMBERED
 from agent.protocol.requests import Acknowledge, ConfigPush, NewLabel, Result
 from agent.protocol.signing import sign
@@ -18,7 +18,7 @@ PLAIN = b'{"command": "ack", "asset": "pump1"}'
 
 @pytest.fixture
 def gate():
-    return Gate("pi", "key", KEY)
+    return RequestGate("pi", "key", KEY)
 
 
 def signed(gate, request_id, key=KEY, topic=COMMANDS, ahead=1):
@@ -34,7 +34,7 @@ def test_a_signed_command_is_applied_once_even_across_a_restart(gate):
     payload = signed(gate, "a")
     assert admit(gate, payload) == Acknowledge(id="a", asset="pump1")
     assert admit(gate, payload).cause == "repeat"
-    assert admit(Gate("pi", "key", KEY, gate.save()), payload).cause == "repeat"
+    assert admit(RequestGate("pi", "key", KEY, gate.save()), payload).cause == "repeat"
 
 
 def test_commands_queued_while_the_device_was_down_all_apply(gate):
@@ -81,7 +81,7 @@ def test_a_signature_binds_key_device_topic_counter_and_body(gate):
 
 
 def test_a_replaced_device_takes_nothing_signed_for_the_old_one(gate):
-    assert admit(Gate("pi", "key", KEY), signed(gate, "a")).cause == "stale"
+    assert admit(RequestGate("pi", "key", KEY), signed(gate, "a")).cause == "stale"
 
 
 def test_a_counter_cannot_leap_ahead(gate):
@@ -89,12 +89,12 @@ def test_a_counter_cannot_leap_ahead(gate):
 
 
 def test_without_a_key_nothing_is_signed():
-    gate = Gate("pi", "key", None)
+    gate = RequestGate("pi", "key", None)
     assert "no command key" in admit(gate, signed(gate, "a", key=b"")).message
 
 
 def test_trusting_the_broker_takes_plain_json_unless_it_is_retained():
-    gate = Gate("pi", "broker", None)
+    gate = RequestGate("pi", "broker", None)
     assert admit(gate, PLAIN) == admit(gate, PLAIN) == Acknowledge(asset="pump1")
     assert admit(gate, b'{"id": "c", "version": 2}', CONFIG) == ConfigPush("c", {"version": 2})
     assert admit(gate, b'{"id": "c", "version": 2}', CONFIG).cause == "repeat"
@@ -124,7 +124,7 @@ def test_labels_need_no_signature(gate):
     ],
 )
 def test_a_bad_payload_is_refused_with_its_cause(payload, message):
-    assert message in admit(Gate("pi", "broker", None), payload).message
+    assert message in admit(RequestGate("pi", "broker", None), payload).message
 
 
 def test_a_flood_of_junk_is_counted_barely_answered_and_shuts_out_no_one(gate):
@@ -135,7 +135,7 @@ def test_a_flood_of_junk_is_counted_barely_answered_and_shuts_out_no_one(gate):
 
 
 def test_requests_past_the_rate_are_refused_until_time_passes():
-    gate = Gate("pi", "broker", None)
+    gate = RequestGate("pi", "broker", None)
     assert all(isinstance(admit(gate, PLAIN), Acknowledge) for _ in range(limits.REQUEST_RATE[1]))
     assert admit(gate, PLAIN).cause == "rate"
     assert isinstance(admit(gate, PLAIN, now=1.0), Acknowledge)

@@ -14,7 +14,7 @@ from agent.sources.topics import TopicDecoder
 FRAME = {"ts": 1767225600.5, "temp": 71.2, "vib": 0.4, "labels": {"bearing": True}}
 
 
-class Feed:
+class TopicFeed:
     def __init__(self, categories=(), **source):
         self.decoder = TopicDecoder(typed(source, Source), "own", categories)
 
@@ -25,78 +25,78 @@ class Feed:
 
 @pytest.fixture
 def pair():
-    return Feed(topics={"temp": "t", "vib": "v"}, stale_after="1m")
+    return TopicFeed(topics={"temp": "t", "vib": "v"}, stale_after="1m")
 
 
 @pytest.mark.parametrize(
     "encode", [msgpack.packb, lambda value: b"\xef\xbb\xbf " + json.dumps(value).encode()]
 )
 def test_a_frame_or_a_list_of_frames(encode):
-    assert Feed()(encode(FRAME)) == [FRAME]
-    assert Feed()(encode([FRAME, {"temp": math.inf}])) == [FRAME, {"temp": None}]
+    assert TopicFeed()(encode(FRAME)) == [FRAME]
+    assert TopicFeed()(encode([FRAME, {"temp": math.inf}])) == [FRAME, {"temp": None}]
 
 
 def test_a_bad_item_does_not_cost_the_rest_of_its_list():
-    feed = Feed()
+    feed = TopicFeed()
     assert feed([FRAME, 7]) == [FRAME] and feed.decoder.counters["bad_items"] == 1
 
 
 def test_labels_in_a_list_are_refused_with_the_right_form():
     with pytest.raises(InputError, match="labels are an object"):
-        Feed()({"temp": 1, "labels": ["bearing"]})
+        TopicFeed()({"temp": 1, "labels": ["bearing"]})
 
 
 def test_filters():
-    assert Feed().decoder.filters == ["own"]
-    assert Feed(topic="tele/+/SENSOR").decoder.filters == ["tele/+/SENSOR"]
-    assert Feed(topics={"a": "x", "b": "x", "c": "y"}).decoder.filters == ["x", "y"]
-    assert Feed(serial="/dev/ttyUSB0").decoder.filters == []
+    assert TopicFeed().decoder.filters == ["own"]
+    assert TopicFeed(topic="tele/+/SENSOR").decoder.filters == ["tele/+/SENSOR"]
+    assert TopicFeed(topics={"a": "x", "b": "x", "c": "y"}).decoder.filters == ["x", "y"]
+    assert TopicFeed(serial="/dev/ttyUSB0").decoder.filters == []
 
 
 def test_tasmota():
     sent = {"Time": "2026-01-01T00:00:00", "DS18B20": {"Temperature": 21.5}, "ENERGY": {"Power": [10, 20]}}
-    (frame,) = Feed(topic="t", fields={"temp": "DS18B20.Temperature"})(sent)
+    (frame,) = TopicFeed(topic="t", fields={"temp": "DS18B20.Temperature"})(sent)
     assert (frame["temp"], frame["ENERGY.Power.1"], frame["Time"]) == (21.5, 20, sent["Time"])
 
 
 def test_a_gateway_s_words_do_not_cost_the_frame():
     sent = {"run": "ON", "door": "closed", "temp": "unavailable", "vib": None, "amps": " 2.5", "mode": "off"}
-    assert Feed(["mode"], topic="t")(sent) == [
+    assert TopicFeed(["mode"], topic="t")(sent) == [
         {"run": 1, "door": 0, "temp": None, "vib": None, "amps": 2.5, "mode": "off"}
     ]
 
 
 def test_a_field_can_be_a_label_or_the_time():
-    feed = Feed(topic="t", fields={"labels.leak": "water_leak", "ts": "last_seen"})
+    feed = TopicFeed(topic="t", fields={"labels.leak": "water_leak", "ts": "last_seen"})
     assert feed({"water_leak": "ON", "last_seen": 5}) == [{"ts": 5, "labels": {"leak": True}}]
-    assert Feed()({"temp": 1, "labels.leak": 0}) == [{"temp": 1, "labels": {"leak": 0}}]
+    assert TopicFeed()({"temp": 1, "labels.leak": 0}) == [{"temp": 1, "labels": {"leak": 0}}]
 
 
 def test_a_topic_can_be_a_label():
-    feed = Feed(topics={"temp": "t", "labels.leak": "l"})
+    feed = TopicFeed(topics={"temp": "t", "labels.leak": "l"})
     assert feed(b"ON", "l") + feed(1, "t") == [{"temp": 1, "labels": {"leak": True}}]
 
 
 def test_a_retained_frame_is_passed_over():
-    feed = Feed()
+    feed = TopicFeed()
     assert feed(FRAME, retained=True) == [] and feed.decoder.counters["retained"] == 1
 
 
 def test_a_redelivery_is_dropped_but_equal_readings_are_not():
-    feed, frame = Feed(), {"temp": 71.2}
+    feed, frame = TopicFeed(), {"temp": 71.2}
     assert feed(frame, mid=1) == feed(frame, mid=2) == [frame]
     assert feed(frame, mid=2, duplicate=True) == []
     assert feed(frame, mid=3, duplicate=True) == [frame]  # its first delivery was lost
 
 
 def test_a_sensor_s_resend_is_known_by_its_time():
-    feed = Feed()
+    feed = TopicFeed()
     assert [len(feed(FRAME | {"ts": 1767225600 + second})) for second in (0, 1, 0, 1, 2)] == [1, 1, 0, 0, 1]
 
 
 @pytest.mark.parametrize("frames", [[(5, 1), (5, 1)], [(1767225600, 1), (1767225600, 2), (1767225600, 1)]])
 def test_an_uptime_or_a_coarse_clock_proves_no_resend(frames):
-    feed = Feed()
+    feed = TopicFeed()
     assert all(feed({"ts": ts, "temp": temp}) for ts, temp in frames)
 
 
@@ -119,13 +119,13 @@ def test_readings_far_apart_never_share_a_frame(pair):
 
 
 def test_a_retained_switch_holds_and_a_retained_number_does_not():
-    feed = Feed(topics={"temp": "t", "vib": "v", "run": "r"}, stale_after=60)
+    feed = TopicFeed(topics={"temp": "t", "vib": "v", "run": "r"}, stale_after=60)
     assert feed(b"ON", "r", retained=True) == feed(b"5", "v", retained=True) == []
     assert feed(1, "t", 0) + feed(2, "t", 900) == [{"temp": n, "vib": None, "run": 1} for n in (1, 2)]
 
 
 def test_channels_from_the_objects_of_several_devices():
-    feed = Feed(topics={"temp": "a", "humidity": "a", "vib": "b"}, fields={"vib": "strength"})
+    feed = TopicFeed(topics={"temp": "a", "humidity": "a", "vib": "b"}, fields={"vib": "strength"})
     assert feed({"temp": 20, "humidity": 50, "battery": 90}, "a") == []
     assert feed({"strength": 3, "temp": 99}, "b") == [{"temp": 20, "humidity": 50, "vib": 3}]
 
@@ -157,7 +157,7 @@ def test_junk_on_one_topic_spoils_no_frame(pair):
 )
 def test_a_refusal_names_its_cause(payload, cause):
     with pytest.raises(InputError, match=cause):
-        Feed()(payload)
+        TopicFeed()(payload)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import numpy as np
 from agent.monitor.frames import Frames
 from agent.replay.logs.layout import lay_out
 from agent.replay.logs.options import Notes, ReadOptions
-from agent.replay.logs.stream import Stream
+from agent.replay.logs.stream import LogStream
 from agent.replay.logs.survey import open_table
 from agent.replay.logs.text import LogFile
 
@@ -34,7 +34,7 @@ def read_logs(folder, *contents, settings=None, suffix=".csv", **given):
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         tables.append(open_table(LogFile(path.name, path, options.encoding)))
     layout = lay_out(tables, options, notes, settings)
-    items = list(Stream(layout, options, notes))
+    items = list(LogStream(layout, options, notes))
     notes.finish()
     made = layout.settings
     rows = [

@@ -10,7 +10,7 @@ from agent.monitor.frames import Floats, Frames
 from agent.monitor.saving import Table
 from agent.monitor.settings import MonitorSettings, Range
 from agent.monitor.signals.sensors_kernel import SensorCheck
-from agent.monitor.signals.timing_kernel import Clock, Gate
+from agent.monitor.signals.timing_kernel import Clock, PhaseGate
 from agent.times import seconds
 
 Codes = NDArray[np.uint8]
@@ -56,7 +56,7 @@ class Signals:
     def __init__(self, settings: MonitorSettings, saved: SavedSignals | None) -> None:
         self._inputs = inputs = settings.inputs
         self.clock = Clock(*saved.clock) if saved else Clock()
-        self.gate = Gate(*saved.gate) if saved else Gate()
+        self.gate = PhaseGate(*saved.gate) if saved else PhaseGate()
         self._sensors = saved.sensors.under(inputs, 0) if saved else np.zeros((SensorCheck.ROWS, len(inputs)))
 
         run, regime, sensors = settings.run, settings.regime, settings.sensors

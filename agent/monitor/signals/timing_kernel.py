@@ -80,7 +80,7 @@ class Clock:
 
 @cython.cclass
 @dataclass
-class Gate:
+class PhaseGate:
     """Whether the machine runs, in which regime, and how long until it has settled."""
 
     running: cython.double = 1

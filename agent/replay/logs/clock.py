@@ -12,7 +12,7 @@ from agent.errors import InputError
 from agent.monitor.frames import Floats
 from agent.replay.logs import cells, dates
 from agent.replay.logs.names import fold
-from agent.replay.logs.survey import Column, Survey
+from agent.replay.logs.survey import Column, ColumnSurvey
 from agent.times import CALENDAR_END, CALENDAR_START, instant
 
 _TIME_NAME = re.compile(
@@ -41,7 +41,7 @@ def is_time(column: Column) -> bool:
     return ordered and _is_calendar(numbers) and bool(re.search("time|date|stamp|_at$|_ts$|^$", name))
 
 
-def time_columns(survey: Survey, candidates: Collection[int]) -> list[int]:
+def time_columns(survey: ColumnSurvey, candidates: Collection[int]) -> list[int]:
     """The best of the candidates: one column, or a date and a time of day."""
 
     def rank(index: int) -> tuple[bool, ...]:
@@ -59,7 +59,7 @@ def time_columns(survey: Survey, candidates: Collection[int]) -> list[int]:
 
 
 @dataclass
-class Clock:
+class LogClock:
     """Reads times from `columns`, joined by a space. With `in_seconds`, they need no more than `float`.
 
     `unit` is given for times that count from no date, such as a board's uptime.
@@ -71,28 +71,28 @@ class Clock:
     unit: str | None = None
 
 
-def date_evidence(survey: Survey, columns: Sequence[int]) -> dates.OrderEvidence:
+def date_evidence(survey: ColumnSurvey, columns: Sequence[int]) -> dates.OrderEvidence:
     written_out = columns and survey.columns[columns[0]].kind == "date"
     return dates.OrderEvidence(survey.table.texts(columns) if written_out else ())
 
 
-def make_clock(survey: Survey, columns: list[int], order: str, unit: str | None) -> Clock:
+def make_clock(survey: ColumnSurvey, columns: list[int], order: str, unit: str | None) -> LogClock:
     column = survey.columns[columns[0]]
     if survey.table.is_recording and column.name == "ts":
-        return Clock(columns, instant, in_seconds=True)  # the monitor anchors an uptime to arrival
+        return LogClock(columns, instant, in_seconds=True)  # the monitor anchors an uptime to arrival
     if column.kind == "time of day":
-        return Clock(columns, dates.time_of_day)
+        return LogClock(columns, dates.time_of_day)
     if column.kind != "number" or (_is_compact(column) and not unit):
-        return Clock(columns, lambda cell: _in_range(dates.moment(cell, order)))
+        return LogClock(columns, lambda cell: _in_range(dates.moment(cell, order)))
     decimal, numbers = survey.decimal(columns[0]), column.numbers
     if not unit and _is_calendar(numbers):
         in_seconds = decimal != "," and max(numbers) < CALENDAR_END
-        return Clock(columns, lambda cell: _in_range(dates.stamp(cell, order, decimal)), in_seconds)
+        return LogClock(columns, lambda cell: _in_range(dates.stamp(cell, order, decimal)), in_seconds)
     unit = unit or _evident_unit(survey, column, numbers)
     if unit == "spreadsheet":
-        return Clock(columns, lambda cell: _in_range(dates.from_spreadsheet(cells.number(cell, decimal))))
+        return LogClock(columns, lambda cell: _in_range(dates.from_spreadsheet(cells.number(cell, decimal))))
     scale, in_seconds = _UNIT_SECONDS[unit], unit == "s" and decimal != ","
-    return Clock(columns, lambda cell: _in_range(cells.number(cell, decimal) * scale), in_seconds, unit)
+    return LogClock(columns, lambda cell: _in_range(cells.number(cell, decimal) * scale), in_seconds, unit)
 
 
 def runs_backwards(times: Iterable[float]) -> bool:
@@ -119,7 +119,7 @@ class Midnights:
         return times
 
 
-def _evident_unit(survey: Survey, column: Column, numbers: list[float]) -> str:
+def _evident_unit(survey: ColumnSurvey, column: Column, numbers: list[float]) -> str:
     name = fold(column.name)
     named = _TIME_NAME.fullmatch(name)
     if named and named["unit"] in _UNIT_SECONDS:

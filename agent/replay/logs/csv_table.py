@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterator
 from itertools import chain, islice
 
 from agent.replay.logs.header import find_header
-from agent.replay.logs.table import Block, Table
+from agent.replay.logs.table import Block, LogTable
 from agent.replay.logs.text import Lines, LogFile
 
 _BLANK = " \t\xa0\0\x1a"  # a power cut leaves NULs at the end of a file, and DOS tools a Ctrl-Z
 
 
-class CsvTable(Table):
+class CsvTable(LogTable):
     def __init__(self, file: LogFile) -> None:
         self._header = header = find_header(file)
         super().__init__(file, header.names)

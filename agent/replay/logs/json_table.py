@@ -12,7 +12,7 @@ import numpy as np
 from agent.errors import InputError
 from agent.monitor.faults.labels import Label
 from agent.replay.logs.names import tidy
-from agent.replay.logs.table import MAX_COLUMNS, Block, Cells, Table
+from agent.replay.logs.table import MAX_COLUMNS, Block, Cells, LogTable
 from agent.replay.logs.text import LogFile
 from agent.sources.recording import FORMAT_KEY, VERSION
 
@@ -35,7 +35,7 @@ class Records:
     bytes_read: int = 0
 
 
-class JsonTable(Table):
+class JsonTable(LogTable):
     """A nested key is a column with a dotted name. Any line may bring a new key, so opening reads all."""
 
     def __init__(self, file: LogFile) -> None:

@@ -17,7 +17,7 @@ from agent.replay.logs.log import Log
 from agent.replay.logs.names import LABEL_PREFIX, fold, match, select, union, unused
 from agent.replay.logs.options import Notes, ReadOptions
 from agent.replay.logs.survey import Column, missing_words
-from agent.replay.logs.table import Table
+from agent.replay.logs.table import LogTable
 
 MAX_CATEGORIES = 64
 _LONGEST_CATEGORY = 200
@@ -42,7 +42,7 @@ class Layout:
 
 
 def lay_out(
-    tables: Sequence[Table],
+    tables: Sequence[LogTable],
     options: ReadOptions,
     notes: Notes,
     configured: MonitorSettings | None = None,
@@ -140,7 +140,7 @@ def _split_by_name(
     return labels, named
 
 
-def _needs_frame_builder(table: Table, settings: MonitorSettings) -> bool:
+def _needs_frame_builder(table: LogTable, settings: MonitorSettings) -> bool:
     bursts = not settings.waveforms.keys().isdisjoint(table.names)
     return isinstance(table, JsonTable) and (table.is_recording or bursts)
 

@@ -7,8 +7,8 @@ from agent.errors import InputError
 from agent.replay.logs import clock, dates
 from agent.replay.logs.names import match
 from agent.replay.logs.options import ReadOptions
-from agent.replay.logs.survey import Column, Survey
-from agent.replay.logs.table import Block, Table, joined
+from agent.replay.logs.survey import Column, ColumnSurvey
+from agent.replay.logs.table import Block, LogTable, joined
 
 _FEWEST_ROWS = 20  # in which to see a pattern
 
@@ -18,7 +18,7 @@ class Log:
 
     def __init__(
         self,
-        table: Table,
+        table: LogTable,
         options: ReadOptions,
         *,
         names: Sequence[str],
@@ -28,7 +28,7 @@ class Log:
     ) -> None:
         self.table, self.name = table, table.file.name
         self.at = match(names, table.names)
-        self.survey = Survey(table, options, self._indexes([*free, *time]), self._indexes(categories))
+        self.survey = ColumnSurvey(table, options, self._indexes([*free, *time]), self._indexes(categories))
         candidates = self._indexes(time) or [
             index for index in self._indexes(free) if clock.is_time(self.survey.columns[index])
         ]
@@ -46,7 +46,7 @@ class Log:
     def column(self, name: str) -> Column | None:
         return self.survey.columns[self.at[name]] if name in self.at else None
 
-    def clock(self, options: ReadOptions, others: Sequence["Log"]) -> clock.Clock | None:
+    def clock(self, options: ReadOptions, others: Sequence["Log"]) -> clock.LogClock | None:
         """Where this log's own dates could be in either order, it follows the `others`."""
         if not self.time:
             return None

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from agent.monitor.faults.labels import Label
 from agent.monitor.frames import Floats, Frames
 from agent.replay.logs import cells, dates
-from agent.replay.logs.clock import Clock, Midnights, Parser
+from agent.replay.logs.clock import LogClock, Midnights, Parser
 from agent.replay.logs.faults import FaultColumn
 from agent.replay.logs.json_table import ARRIVAL
 from agent.replay.logs.layout import Layout
@@ -148,7 +148,7 @@ class RowReader:
         return math.nan
 
 
-def _time_field(clock: Clock) -> _Field:
+def _time_field(clock: LogClock) -> _Field:
     return _Field(
         clock.columns, clock.parse, "a time like the others", _are_times if clock.in_seconds else None
     )

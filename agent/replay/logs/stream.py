@@ -16,7 +16,7 @@ from agent.replay.logs.rows import Batch, RowReader
 from agent.replay.logs.survey import bad_row
 
 
-class Stream:
+class LogStream:
     """A bad row stops the stream, unless bad rows are skipped. A recording's are, as in the service."""
 
     def __init__(self, layout: Layout, options: ReadOptions, notes: Notes) -> None:

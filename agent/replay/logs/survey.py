@@ -14,7 +14,7 @@ from agent.replay.logs.json_table import JsonTable
 from agent.replay.logs.names import fold, tidy
 from agent.replay.logs.options import ReadOptions
 from agent.replay.logs.plotter_table import PlotterTable, is_plotter_text
-from agent.replay.logs.table import Table
+from agent.replay.logs.table import LogTable
 from agent.replay.logs.text import LogFile
 
 Kind = Literal["empty", "number", "date", "time of day", "text"]
@@ -25,7 +25,7 @@ _TOPIC_FIRST = re.compile(r'[^\s,;{]{1,256} \[?\{"')  # as `mosquitto_sub -v` pr
 _GROUP_OR_FRACTION = re.compile(r"\s*[-+]?\d{1,3}([.,])\d{3}\s*")
 
 
-def open_table(file: LogFile) -> Table:
+def open_table(file: LogFile) -> LogTable:
     with file.lines() as lines:
         head = lines.block(4096)
     start = "\n".join(head)
@@ -82,11 +82,11 @@ class Column:
         return {fold(cell): tidy(cell) for cell in reversed(self.values)}
 
 
-class Survey:
+class ColumnSurvey:
     """A table's columns. Those in `thorough` are read until they turn out to hold numbers or many values."""
 
     def __init__(
-        self, table: Table, options: ReadOptions, thorough: Collection[int], whole: Collection[int] = ()
+        self, table: LogTable, options: ReadOptions, thorough: Collection[int], whole: Collection[int] = ()
     ):
         self.table, self._given = table, options.decimal
         missing = missing_words(options)
@@ -139,5 +139,5 @@ def missing_words(options: ReadOptions) -> set[str]:
     return {fold(word) for given in options.missing for word in given.split(",")}
 
 
-def bad_row(table: Table, line: int, cause: str) -> InputError:
+def bad_row(table: LogTable, line: int, cause: str) -> InputError:
     return table.file.error(line, f"{cause}. Mend the row, or go on without it with --skip-bad-rows")

@@ -27,7 +27,7 @@ class Block:
     bytes_read: int = 0
 
 
-class Table(ABC):
+class LogTable(ABC):
     """A file that can be read any number of times. `remarks` say what in it is passed over."""
 
     delimiter = ""

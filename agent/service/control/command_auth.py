@@ -6,17 +6,17 @@ from agent.config import Config
 from agent.config.secrets import read_command_key
 from agent.diagnostics import log
 from agent.errors import InputError
-from agent.protocol.gate import Gate
+from agent.protocol.gate import RequestGate
 from agent.store.folder import StateFolder
 
 FILE = "counter"
 
 
-def open_gate(folder: StateFolder, config: Config) -> Gate:
+def open_gate(folder: StateFolder, config: Config) -> RequestGate:
     key = command_key(config)
-    gate = folder.load(FILE, lambda saved: Gate(config.device, config.trust, key, saved))
+    gate = folder.load(FILE, lambda saved: RequestGate(config.device, config.trust, key, saved))
     if gate is None:
-        gate = Gate(config.device, config.trust, key)
+        gate = RequestGate(config.device, config.trust, key)
         with suppress(OSError):  # reported; it is saved again with the first request
             store_counter(folder, gate.save())
     return gate

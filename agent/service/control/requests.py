@@ -10,7 +10,7 @@ from agent.diagnostics import Diagnostics
 from agent.errors import InputError
 from agent.link.inbox import Inbound, Receipt
 from agent.link.link import Link
-from agent.protocol.gate import Gate
+from agent.protocol.gate import RequestGate
 from agent.protocol.requests import ConfigPush, NewLabel, Request, Result, Status, answer
 from agent.service.control.actions import Actions
 from agent.service.control.command_auth import store_counter
@@ -31,7 +31,7 @@ T = TypeVar("T")
 class Requests:
     def __init__(
         self,
-        gate: Gate,
+        gate: RequestGate,
         actions: Actions,
         reconfigurer: Reconfigurer,
         folder: StateFolder,

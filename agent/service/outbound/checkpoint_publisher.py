@@ -9,7 +9,7 @@ from agent.errors import InputError
 from agent.link.inbox import Inbox
 from agent.link.link import Link
 from agent.link.publisher import Publisher
-from agent.protocol.checkpoints import Assembler, Manifest, checkpoint_messages
+from agent.protocol.checkpoints import CheckpointAssembler, Manifest, checkpoint_messages
 from agent.protocol.topics import Topics
 from agent.service.assets.asset import Asset
 
@@ -48,7 +48,7 @@ class CheckpointPublisher:
 
     def heard(self, name: str, payload: bytes) -> None:
         """Note a manifest that is on the broker."""
-        assembler = Assembler(self._topics, name)
+        assembler = CheckpointAssembler(self._topics, name)
         with suppress(InputError):
             assembler.add(self._topics.checkpoint(name), payload)
         if name in self._on_broker or len(self._on_broker) < _MAX_MANIFESTS:

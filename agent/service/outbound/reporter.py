@@ -6,7 +6,7 @@ from agent.config.remote import ActiveConfig
 from agent.diagnostics import Diagnostics
 from agent.link.publisher import Publisher
 from agent.monitor.events import AlarmEvent, DriftEvent, Event
-from agent.protocol.gate import Gate
+from agent.protocol.gate import RequestGate
 from agent.protocol.reports import config_state, event_message
 from agent.protocol.requests import Result
 from agent.protocol.topics import Topics
@@ -59,7 +59,7 @@ class Reporter:
         else:
             self._diagnostics.counters["refusals_unsent"] += 1
 
-    def config(self, active: ActiveConfig, gate: Gate) -> None:
+    def config(self, active: ActiveConfig, gate: RequestGate) -> None:
         self._publisher.retain(self._topics.config_state, _encode(config_state(active, gate)))
 
     def layout(self, active: ActiveConfig, assets: list[Asset]) -> None:

@@ -3,7 +3,7 @@
 import cython
 from cython.cimports.libc.math import exp
 
-from ihomer_lite.state import Arrays, Axis, Field, Table
+from ihomer_lite.state import Arrays, Axis, Field, FieldTable
 
 LOWEST_THRESHOLD = cython.declare(cython.double, 0.2)
 #: How many positives and alarms the running F1 remembers.
@@ -14,7 +14,7 @@ BIAS_REACH = cython.declare(cython.double, 2)
 UNSEEN = cython.declare(cython.double, 0.03)
 
 
-def fields(labels: Axis) -> Table:
+def fields(labels: Axis) -> FieldTable:
     return {
         "decision.hits": Field("f8", (labels,), 0, 1e9, carried=True),
         "decision.chances": Field("f8", (labels,), 0, 1e9, carried=True),  # positives plus alarms

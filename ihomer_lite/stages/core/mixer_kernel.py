@@ -8,7 +8,7 @@ settle and never stops adapting. When errors come in runs, a row counts for as l
 import cython
 from cython.cimports.libc.math import copysignf, exp, fabs, fabsf
 
-from ihomer_lite.state import Array, Arrays, Axis, Field, Table, counter, scratch
+from ihomer_lite.state import Array, Arrays, Axis, Field, FieldTable, counter, scratch
 
 #: Variances at the start: of a label's own weights, of the shared ones, and of an intercept.
 OWN_VARIANCE = cython.declare(cython.double, 0.05)
@@ -27,7 +27,7 @@ LONG_ABSENCE = cython.declare(cython.longlong, 800)
 EPOCHS = cython.declare(cython.int, 30000)
 
 
-def fields(labels: Axis, parts: int) -> Table:
+def fields(labels: Axis, parts: int) -> FieldTable:
     size = parts + 1  # the last input is the intercept's
     return {
         "row.current": scratch(

@@ -5,10 +5,10 @@ The n-th row of a run with the same labels counts 1/n: a long fault is hardly mo
 
 import cython
 
-from ihomer_lite.state import Arrays, Axis, Field, Table, counter
+from ihomer_lite.state import Arrays, Axis, Field, FieldTable, counter
 
 
-def fields(labels: Axis) -> Table:
+def fields(labels: Axis) -> FieldTable:
     return {
         # Among the rows in which both labels are known: those with the first, and those with both.
         "pairs.first": Field("f4", (labels, labels), 0, 1e9, carried=True),

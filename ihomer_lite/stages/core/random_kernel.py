@@ -4,10 +4,10 @@ from typing import Any
 
 import cython
 
-from ihomer_lite.state import Arrays, Field, Table
+from ihomer_lite.state import Arrays, Field, FieldTable
 
 
-def fields() -> Table:
+def fields() -> FieldTable:
     return {"random.state": Field("u8", (1,), 0, 2**64, carried=True)}
 
 

@@ -10,7 +10,7 @@ import cython
 import numpy as np
 from cython.cimports.libc.math import copysignf, fabsf, isnan, logf
 
-from ihomer_lite.state import LARGEST_READING, Arrays, Axis, Field, Table, counter, scratch
+from ihomer_lite.state import LARGEST_READING, Arrays, Axis, Field, FieldTable, counter, scratch
 
 SAMPLE_ROWS = 128
 #: The sample stands for about this many of the latest rows.
@@ -25,7 +25,7 @@ Z_LIMIT = 8.0
 LIMIT = cython.declare(cython.float, Z_LIMIT)
 
 
-def fields(features: Axis) -> Table:
+def fields(features: Axis) -> FieldTable:
     most = LARGEST_READING
     return {
         "row.z": scratch("f4", features),  # standardised; 0 where missing

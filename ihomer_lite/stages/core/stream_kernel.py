@@ -8,12 +8,12 @@ import numpy as np
 from cython.cimports.libc.math import NAN, fabs, isnan
 from cython.cimports.libc.string import memcmp, memcpy
 
-from ihomer_lite.state import LARGEST_READING, Array, Arrays, Axis, Table, counter, scratch
+from ihomer_lite.state import LARGEST_READING, Array, Arrays, Axis, FieldTable, counter, scratch
 
 LARGEST = cython.declare(cython.double, LARGEST_READING)
 
 
-def fields(features: Axis, labels: Axis) -> Table:
+def fields(features: Axis, labels: Axis) -> FieldTable:
     return {
         "row.raw": scratch("f4", features),  # NaN is missing
         "row.truth": scratch("i1", labels),  # 1, 0, or -1 for unknown
@@ -50,7 +50,7 @@ def _check_truths(truths: cython.const[cython.double][:, ::1]) -> cython.void:
 
 @cython.final
 @cython.cclass
-class Stream:
+class RowStream:
     """Each call is handed the learner, so that no reference cycle keeps a dropped model's memory."""
 
     #: The row of the current call that is being handled.
@@ -178,7 +178,7 @@ class Answers:
         self.probabilities, self.decisions = self.arrays
 
     @cython.cfunc
-    def write(self, row: cython.Py_ssize_t, stream: Stream) -> cython.void:
+    def write(self, row: cython.Py_ssize_t, stream: RowStream) -> cython.void:
         for label in range(self.decisions.shape[1]):
             self.probabilities[row, label] = stream.record[0, label]
             self.decisions[row, label] = stream.decisions[label]
@@ -191,10 +191,10 @@ class Queue:
 
     given = cython.declare(cython.longlong, visibility="readonly")
     released = cython.declare(cython.longlong, visibility="readonly")
-    stream: Stream
+    stream: RowStream
     ring: cython.uchar[:, ::1]
 
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self, stream: RowStream) -> None:
         self.stream = stream
         labels = stream.truth.shape[0]
         self.ring = np.empty(

@@ -7,7 +7,7 @@ and a noisy stream stays fast. Work is counted in rows and never in time, so run
 
 import cython
 
-from ihomer_lite.state import Arrays, Field, Table
+from ihomer_lite.state import Arrays, Field, FieldTable
 
 #: Rehearsals that every row asks for, that a complete surprise adds, and that each row adds to the allowance.
 STEADY_REHEARSALS = cython.declare(cython.double, 0.4)
@@ -32,7 +32,7 @@ LATE_REHEARSALS = cython.declare(cython.int, 10)
 LATE_WORK = cython.declare(cython.double, 4000)
 
 
-def fields() -> Table:
+def fields() -> FieldTable:
     return {
         "effort.accounts": Field("f8", (2, 2), 0, 1e9),  # for rehearsals and for work: requested, allowed
         "effort.paid": Field("f8", (2,), -1e9, 1e9),  # toward the next tree; the last tree's cost

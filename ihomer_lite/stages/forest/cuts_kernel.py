@@ -12,7 +12,7 @@ from cython.cimports.libc.math import fabs
 from cython.cimports.libc.string import memset
 
 from ihomer_lite.stages.memory.memory_kernel import ring_length
-from ihomer_lite.state import Arrays, Axis, Table, padded, scratch
+from ihomer_lite.state import Arrays, Axis, FieldTable, padded, scratch
 
 MOST_BINS = 16
 BINS = cython.declare(cython.int, MOST_BINS)
@@ -30,7 +30,7 @@ EASY = cython.declare(cython.float, 0.15)
 EASY_ROWS = cython.declare(cython.int, 400)
 
 
-def fields(labels: Axis, rows: int) -> Table:
+def fields(labels: Axis, rows: int) -> FieldTable:
     lanes, most = padded(labels + 1), 2 * SAMPLE + 2
     return {
         "cuts.order": scratch("i4", rows),  # the memory's rows, so ordered that each node's are together

@@ -12,7 +12,7 @@ from cython.cimports.libc.string import memcmp, memcpy, memset
 
 from ihomer_lite.stages.forest import cuts_kernel
 from ihomer_lite.stages.memory.memory_kernel import CODE_LIMIT
-from ihomer_lite.state import Arrays, Axis, Field, Table, counter, scratch
+from ihomer_lite.state import Arrays, Axis, Field, FieldTable, counter, scratch
 
 #: A tree is grown on at most this many rows, which bounds the time that one regrowth takes.
 MOST_ROWS = 4096
@@ -20,7 +20,7 @@ SMALLEST_SPLIT = cython.declare(cython.int, 8)
 SMOOTHING = cython.declare(cython.float, 0.006)
 
 
-def fields(labels: Axis, rows: int, width: int, trees: int, leaves: int) -> Table:
+def fields(labels: Axis, rows: int, width: int, trees: int, leaves: int) -> FieldTable:
     nodes = (trees, 2 * leaves)  # the last node is spare, so that every left child has a node after it
     return cuts_kernel.fields(labels, rows) | {
         "forest.columns": Field("i2", (*nodes, 2), 0, width - 1, saved="full"),

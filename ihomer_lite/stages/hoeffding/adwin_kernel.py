@@ -7,10 +7,10 @@ are gathered into a block before they become a bucket, and the window is tested 
 import cython
 from cython.cimports.libc.math import fabs, log, sqrt
 
-from ihomer_lite.state import Arrays, Field, Table
+from ihomer_lite.state import Arrays, Field, FieldTable
 
 
-def fields(name: str, windows: int, buckets: int) -> Table:
+def fields(name: str, windows: int, buckets: int) -> FieldTable:
     return {
         # Count, sum, and sum of squares. The last bucket is the open block.
         f"{name}.buckets": Field("f4", (windows, buckets + 1, 3), 0, 1e12, saved="full"),

@@ -9,7 +9,7 @@ import cython
 from cython.cimports.libc.math import sqrt
 
 from ihomer_lite.stages.memory.memory_kernel import LONGEST_RING
-from ihomer_lite.state import Arrays, Axis, Field, Table, counter, scratch
+from ihomer_lite.state import Arrays, Axis, Field, FieldTable, counter, scratch
 
 #: Wrong labels between a member's tests.
 MISTAKES = cython.declare(cython.int, 30)
@@ -23,7 +23,7 @@ MOST_LIKENESS = cython.declare(cython.double, 0.98)
 PACE = cython.declare(cython.float, 0.25)
 
 
-def fields(features: Axis, members: int) -> Table:
+def fields(features: Axis, members: int) -> FieldTable:
     return {
         "row.step": scratch("f4", features),
         # Of each row's share of wrong labels: count, sum, sum of squares, sum times the last; the last.

@@ -10,7 +10,7 @@ from cython.cimports.libc.math import expf, log, logf, sqrt, sqrtf
 from cython.cimports.libc.string import memcpy, memset
 
 from ihomer_lite.stages.core.scaler_kernel import Z_LIMIT
-from ihomer_lite.state import Arrays, Axis, Field, Table, scratch
+from ihomer_lite.state import Arrays, Axis, Field, FieldTable, scratch
 
 RATE = cython.declare(cython.float, 0.5)
 #: The share of its past squared gradients that a cell keeps at each step. Below 1, it never stops adapting.
@@ -21,7 +21,7 @@ ADVANTAGE_KEEP = cython.declare(cython.float, 0.998)
 CUTS = cython.declare(cython.int, 7)
 
 
-def fields(features: Axis, labels: Axis, members: int, leaves: int) -> Table:
+def fields(features: Axis, labels: Axis, members: int, leaves: int) -> FieldTable:
     cells = (members, labels, leaves)
     return {
         "leaves.weights": Field("f4", (*cells, features), -1e6, 1e6, saved="half"),

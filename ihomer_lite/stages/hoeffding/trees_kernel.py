@@ -12,7 +12,7 @@ import cython
 
 from ihomer_lite.stages.hoeffding import adwin_kernel, leaves_kernel
 from ihomer_lite.stages.hoeffding.pool import Pool
-from ihomer_lite.state import Arrays, Axis, Field, Table, counter
+from ihomer_lite.state import Arrays, Axis, Field, FieldTable, counter
 
 #: Rows between a leaf's attempts to split. A leaf that has seen many waits a quarter as many again.
 GRACE = cython.declare(cython.float, 100)
@@ -29,7 +29,7 @@ ERROR_BLOCK = cython.declare(cython.int, 32)
 ADWIN_DELTA = 0.002
 
 
-def fields(features: Axis, labels: Axis, members: int, size: int, adaptive: bool = True) -> Table:
+def fields(features: Axis, labels: Axis, members: int, size: int, adaptive: bool = True) -> FieldTable:
     """``size`` is the number of leaves in each tree's pool. Trees that are not ``adaptive`` have no ADWIN."""
     trees, nodes = (members, labels), 2 * size
     return {

@@ -6,7 +6,7 @@ import cython
 from cython.cimports.libc.math import NAN, expf, isnan
 
 from ihomer_lite.stages.hoeffding import adwin_kernel
-from ihomer_lite.state import Arrays, Axis, Field, Table, counter
+from ihomer_lite.state import Arrays, Axis, Field, FieldTable, counter
 
 VIEWS = 3
 #: A view that has been started votes after this many rows.
@@ -15,7 +15,7 @@ ERROR_SPAN = cython.declare(cython.float, 300)
 ADWIN_DELTA = 0.002
 
 
-def fields(labels: Axis) -> Table:
+def fields(labels: Axis) -> FieldTable:
     return {
         "views.running": Field("u1", (VIEWS,), 0, 1),
         "views.age": counter(VIEWS),

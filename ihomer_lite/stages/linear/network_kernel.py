@@ -8,7 +8,7 @@ from typing import Any
 import cython
 from cython.cimports.libc.math import expf, fabsf, sqrtf
 
-from ihomer_lite.state import Arrays, Axis, Field, Table, counter, scratch
+from ihomer_lite.state import Arrays, Axis, Field, FieldTable, counter, scratch
 
 #: A step is divided by the squared length of its layer's input, so these suit any shape.
 INNER_RATE = cython.declare(cython.float, 2)
@@ -28,7 +28,7 @@ AVERAGE_STEPS = cython.declare(cython.int, 32)
 NEGLIGIBLE = cython.declare(cython.float, 0.003)
 
 
-def fields(features: Axis, labels: Axis, units: int) -> Table:
+def fields(features: Axis, labels: Axis, units: int) -> FieldTable:
     """``units`` is a multiple of 16, the number that the loops take at a time."""
     return {  # the weights that learn, then their average
         "network.inner": Field("f4", (2, features, units), -1e6, 1e6, carried=True),

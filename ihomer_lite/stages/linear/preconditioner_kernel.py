@@ -6,13 +6,13 @@ steps take very long to find that; these treat every direction alike.
 
 import cython
 
-from ihomer_lite.state import Arrays, Axis, Field, Table, scratch
+from ihomer_lite.state import Arrays, Axis, Field, FieldTable, scratch
 
 #: With more features the matrix costs more than it gains, and the step is the row itself.
 WIDEST = 100
 
 
-def fields(features: Axis) -> Table:
+def fields(features: Axis) -> FieldTable:
     lines, width = features if features <= WIDEST else 0, -(-features // 16) * 16
     return {"row.step": scratch("f4", width), "steps.inverse": Field("f4", (lines, width), -1e9, 1e9)}
 

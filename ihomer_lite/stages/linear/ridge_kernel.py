@@ -11,7 +11,7 @@ from cython.cimports.libc.math import copysign, fabs, log, sqrt
 
 from ihomer_lite.stages.core.scaler_kernel import Z_LIMIT
 from ihomer_lite.stages.memory.memory_kernel import CODE_LIMIT
-from ihomer_lite.state import Arrays, Axis, Field, Table, scratch
+from ihomer_lite.state import Arrays, Axis, Field, FieldTable, scratch
 
 #: Rows that the covariance and the slow means remember; the fast means remember FAST_SPAN.
 SLOW_SPAN = cython.declare(cython.double, 8000)
@@ -34,7 +34,7 @@ UNIT = cython.declare(cython.double, CODE_LIMIT / Z_LIMIT)
 TINY = cython.declare(cython.double, 1e-150)
 
 
-def fields(features: Axis, labels: Axis) -> Table:
+def fields(features: Axis, labels: Axis) -> FieldTable:
     return {
         # The lower triangle of the covariance, line by line.
         "ridge.moments": Field("f8", (features * (features + 1) // 2,), -1e60, 1e60),

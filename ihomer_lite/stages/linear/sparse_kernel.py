@@ -3,7 +3,7 @@
 import cython
 from cython.cimports.libc.math import fabsf, sqrtf
 
-from ihomer_lite.state import Arrays, Axis, Field, Table, scratch
+from ihomer_lite.state import Arrays, Axis, Field, FieldTable, scratch
 
 #: The paper's lambda and eta.
 PENALTY = cython.declare(cython.float, 0.01)
@@ -17,7 +17,7 @@ LEAST_SHARE = cython.declare(cython.float, 0.02)
 NEGLIGIBLE = cython.declare(cython.float, 1e-20)
 
 
-def fields(features: Axis, labels: Axis) -> Table:
+def fields(features: Axis, labels: Axis) -> FieldTable:
     return {
         "sparse.weights": Field("f4", (labels, features), -11, 11, carried=True),  # in a ball of radius 10
         "sparse.bias": Field("f4", (labels,), -1e6, 1e6, carried=True),

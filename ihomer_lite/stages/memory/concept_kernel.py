@@ -12,7 +12,7 @@ from typing import Any
 import cython
 from cython.cimports.libc.math import log
 
-from ihomer_lite.state import Arrays, Axis, Field, Table, counter
+from ihomer_lite.state import Arrays, Axis, Field, FieldTable, counter
 
 #: Log-odds from which the witness claims a label.
 CONFIDENT = cython.declare(cython.float, 2.5)
@@ -34,7 +34,7 @@ ALARM_PER_LABEL = 0.2
 HIGHEST_ALARM = 3.0
 
 
-def fields(labels: Axis) -> Table:
+def fields(labels: Axis) -> FieldTable:
     return {
         "concept.evidence": Field("f8", (labels,), 0, 1e9),
         "concept.onset": counter(labels),  # the row, as in memory.born, at which the evidence began

@@ -14,7 +14,17 @@ import cython
 import numpy as np
 from cython.cimports.libc.string import memcpy, memset
 
-from ihomer_lite.state import LARGEST_READING, Array, Arrays, Axis, Field, Table, counter, padded, scratch
+from ihomer_lite.state import (
+    LARGEST_READING,
+    Array,
+    Arrays,
+    Axis,
+    Field,
+    FieldTable,
+    counter,
+    padded,
+    scratch,
+)
 
 #: A standardised value of 1, as a code and in a sketch.
 CODE_UNIT = cython.declare(cython.float, 512)
@@ -38,7 +48,7 @@ FAULT_HARDNESS = cython.declare(cython.float, 0.05)
 LEAST_CHANCE = cython.declare(cython.double, 0.1)
 
 
-def fields(features: Axis, labels: Axis, rows: int, projections: int = 0) -> Table:
+def fields(features: Axis, labels: Axis, rows: int, projections: int = 0) -> FieldTable:
     width, most, groups = padded(features + projections), LARGEST_READING, labels + 3
     sketch = -(-width // 16) * 16
     return {

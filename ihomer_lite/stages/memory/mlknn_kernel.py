@@ -9,7 +9,7 @@ from typing import Any
 import cython
 from cython.cimports.libc.math import log
 
-from ihomer_lite.state import Arrays, Axis, Field, Table, counter
+from ihomer_lite.state import Arrays, Axis, Field, FieldTable, counter
 
 #: The paper's smoothing.
 SMOOTHING = cython.declare(cython.double, 1)
@@ -18,7 +18,7 @@ SPAN = cython.declare(cython.double, 2000)
 LONGEST_PAUSE = cython.declare(cython.longlong, 1024)
 
 
-def fields(features: Axis, labels: Axis, granules: int, neighbours: int) -> Table:
+def fields(features: Axis, labels: Axis, granules: int, neighbours: int) -> FieldTable:
     return {
         "mlknn.granule": Field("i4", (labels,), 0, granules - 1),
         "mlknn.weights": Field("f4", (granules, features), 0, 1, 1 / features),

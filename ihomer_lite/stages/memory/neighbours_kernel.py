@@ -9,7 +9,7 @@ from cython.cimports.libc.limits import INT_MAX
 from cython.cimports.libc.math import logf
 from cython.cimports.libc.stdlib import abs
 
-from ihomer_lite.state import Arrays, Table, scratch
+from ihomer_lite.state import Arrays, FieldTable, scratch
 
 #: A neighbour's vote falls as this power of its distance, relative to the nearest's.
 SHARPNESS = cython.declare(cython.int, 5)
@@ -17,7 +17,7 @@ SHARPNESS = cython.declare(cython.int, 5)
 SMOOTHING = cython.declare(cython.float, 0.08)
 
 
-def fields(labels: int, rows: int, count: int) -> Table:
+def fields(labels: int, rows: int, count: int) -> FieldTable:
     return {
         "neighbours.measured": scratch("i4", rows + 3),
         "neighbours.places": scratch("i4", count),  # nearest first; the first `found` are valid
