@@ -135,10 +135,8 @@ class IHomerPlus(Learner):
         self._rehearses = "rehearsal" not in self.without
         self._memory = memory_kernel.Memory(arrays, self._random, self._scaler)
         self._neighbours = neighbours_kernel.Neighbours(arrays)
-        self._ridge, self._preconditioner = (
-            ridge_kernel.Ridge(arrays),
-            preconditioner_kernel.Preconditioner(arrays),
-        )
+        self._ridge = ridge_kernel.Ridge(arrays)
+        self._preconditioner = preconditioner_kernel.Preconditioner(arrays)
         self._network = network_kernel.Network(arrays, self._random)
         columns = len(self.features) + len(self.labels) * self._uses_ridge
         self._forest = forest_kernel.Forest(arrays, self._random, columns, 2 * self.max_depth)

@@ -44,12 +44,8 @@ class Actions:
         sender: OutboxSender,
         reporter: Reporter,
     ) -> None:
-        self._registry, self._reconfigurer, self._saver, self._checkpoints = (
-            registry,
-            reconfigurer,
-            saver,
-            checkpoints,
-        )
+        self._registry, self._reconfigurer = registry, reconfigurer
+        self._saver, self._checkpoints = saver, checkpoints
         self._sender, self._reporter = sender, reporter
         self._pushes = PushAssembler()
 

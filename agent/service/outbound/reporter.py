@@ -26,12 +26,8 @@ class Reporter:
     def __init__(
         self, topics: Topics, publisher: Publisher, sender: OutboxSender, diagnostics: Diagnostics
     ) -> None:
-        self._topics, self._publisher, self._sender, self._diagnostics = (
-            topics,
-            publisher,
-            sender,
-            diagnostics,
-        )
+        self._topics, self._publisher = topics, publisher
+        self._sender, self._diagnostics = sender, diagnostics
 
     def events(self, asset: Asset, events: list[Event]) -> None:
         """Store events with the alarm states that they lead to, and bring the retained topics in line."""
