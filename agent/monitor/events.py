@@ -4,14 +4,14 @@ from typing import Literal
 
 from msgspec import Struct
 
-AlarmKind = Literal["fault", "abnormal", "limit", "sensor", "no-data"]
+AlarmKind = Literal["fault", "abnormal", "changed", "limit", "warning", "sensor", "no-data"]
 AlarmState = Literal["normal", "unacknowledged", "acknowledged", "returned", "shelved"]
-AlarmChange = Literal["raised", "cleared", "acknowledged", "shelved", "unshelved"]
-Condition = Literal["learning", "normal", "alarm", "stopped", "no-data"]
+AlarmChange = Literal["raised", "escalated", "cleared", "acknowledged", "shelved", "unshelved"]
+Condition = Literal["learning", "normal", "warning", "alarm", "stopped", "no-data"]
 
 
 class Evidence(Struct, frozen=True):
-    """A channel behind an alarm. `sigma` is its signed distance from `baseline`."""
+    """A channel behind an alarm. `baseline` is what it should read now, and `sigma` its signed distance."""
 
     channel: str
     value: float | None
@@ -21,7 +21,7 @@ class Evidence(Struct, frozen=True):
 
 
 class AlarmStatus(Struct, frozen=True, kw_only=True):
-    """`alarm` is a label, `abnormal`, `no-data`, `limit:CHANNEL` or `sensor:CHANNEL`."""
+    """`alarm` is a label, `abnormal`, `changed`, `no-data`, or `limit:`, `warning:` or `sensor:CHANNEL`."""
 
     alarm: str
     kind: AlarmKind
@@ -55,7 +55,11 @@ Event = AlarmEvent | DriftEvent
 
 
 class AssetState(Struct, frozen=True, kw_only=True):
-    """An asset at a glance. `progress` is the share of the baseline learnt; `alarms` are the active ones."""
+    """An asset at a glance. `progress` is the share of the first baseline learnt; `alarms` are active.
+
+    `severity` is near 0 when healthy, 1 at the limit of `abnormal`, and null until there is a baseline.
+    `context` are the channels that explain the others, and `counters` those that only count up.
+    """
 
     condition: Condition
     frames: int
@@ -63,3 +67,22 @@ class AssetState(Struct, frozen=True, kw_only=True):
     progress: float
     probabilities: dict[str, float]
     alarms: list[str]
+    severity: float | None = None
+    context: list[str] = []
+    counters: list[str] = []
+
+
+class ChannelTrend(Struct, frozen=True):
+    """`expected` and `severity` are null for a channel that is not judged, such as context."""
+
+    reading: float | None
+    expected: float | None
+    severity: float | None
+
+
+class Trend(Struct, frozen=True, kw_only=True):
+    """The latest readings against what they should be."""
+
+    ts: float
+    severity: float | None
+    channels: dict[str, ChannelTrend]

@@ -111,6 +111,7 @@ class MonitorSettings(Section, frozen=True):
 
     channels: list[Name] = []
     labels: Annotated[list[Name], Meta(max_length=256)] = []
+    context: list[Name] | None = None
     categories: dict[str, Annotated[list[Name], Meta(min_length=1, max_length=64)]] = {}
     waveforms: dict[Name, Waveform] = {}
     windows: dict[str, Annotated[int, Meta(ge=2, le=4096)]] = {}
@@ -148,6 +149,7 @@ class MonitorSettings(Section, frozen=True):
         _require_distinct("label", self.labels, (*BUILT_IN_ALARMS, *channel_alarms))
         numeric = self.numeric_inputs
         _require_known("categories", list(self.categories), self.channels)
+        _require_known("context", self.context or [], inputs)
         _require_known("windows", list(self.windows), numeric)
         _require_known("limits", list(self.limits), numeric)
         _require_known("sensors.ranges", list(self.sensors.ranges), numeric)
