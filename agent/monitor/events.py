@@ -59,6 +59,7 @@ class AssetState(Struct, frozen=True, kw_only=True):
 
     `severity` is near 0 when healthy, 1 at the limit of `abnormal`, and null until there is a baseline.
     `context` are the channels that explain the others, and `counters` those that only count up.
+    `shelved` are the alarms that are silenced, whether or not their cause stands.
     """
 
     condition: Condition
@@ -70,6 +71,7 @@ class AssetState(Struct, frozen=True, kw_only=True):
     severity: float | None = None
     context: list[str] = []
     counters: list[str] = []
+    shelved: list[str] = []
 
 
 class ChannelTrend(Struct, frozen=True):

@@ -14,8 +14,9 @@ from agent.errors import InputError
 from agent.monitor.alarms.alarm_set import AlarmSet, SavedAlarmSet
 from agent.monitor.alarms.debounce_kernel import HOLD, PAUSE
 from agent.monitor.alarms.evidence import explain
+from agent.monitor.alarms.lifecycle import Alarm
 from agent.monitor.baseline.baseline import Baseline, SavedBaseline
-from agent.monitor.events import AlarmStatus, AssetState, Condition, DriftEvent, Event
+from agent.monitor.events import AlarmStatus, AssetState, ChannelTrend, Condition, DriftEvent, Event, Trend
 from agent.monitor.faults.alignment import Alignment
 from agent.monitor.faults.history import History
 from agent.monitor.faults.journal import Journal
@@ -45,6 +46,13 @@ class Outcome:
     decisions: np.ndarray  # (n, labels) bool, not debounced
     abnormal: np.ndarray  # (n,) bool, debounced, from the baseline alone
     running: np.ndarray  # (n,) bool
+    severity: Floats  # (n,) near 0 when healthy, 1 at the limit of `abnormal`; 0 without a baseline
+
+
+class _Undo(msgspec.Struct):
+    action: str
+    ts: float
+    baseline: bytes
 
 
 class _SavedWatch(msgspec.Struct):
@@ -53,6 +61,7 @@ class _SavedWatch(msgspec.Struct):
     signals: SavedSignals
     features: SavedFeatures
     baseline: SavedBaseline
+    undo: _Undo | None = None
 
 
 class Monitor:
@@ -95,6 +104,8 @@ class Monitor:
             )
             self._idle_model = b""
         self._silent_for = self._wall_time = 0.0
+        self._undo = watch.undo if watch else None
+        self._latest: tuple[Floats, Floats] | None = None  # the last frame's readings and blame
 
     @property
     def model(self) -> Learner | None:
@@ -165,10 +176,32 @@ class Monitor:
 
     def rebaseline(self) -> list[Event]:
         """Learn what is normal afresh. What was learnt about faults is kept."""
-        self._baseline.restart()
+        self._restart("rebaseline")
         self._signals.forget_habits()
         alarms = [*self.settings.labels, "abnormal"]
         return [event for name in alarms for event in self._alarm_set.reset(name, self._now, self.frames)]
+
+    def dismiss(self, alarm: str | None) -> list[Event]:
+        """Clear an alarm that was nothing, or with None those of the baseline, and learn it as normal."""
+        if alarm is not None and self.alarm(alarm).kind not in ("abnormal", "changed"):
+            raise InputError(f"{alarm} cannot be dismissed; mend its cause, change its setting or shelve it")
+        abnormal = self._alarm_set.alarms["abnormal"]
+        answered = abnormal.since is None or (self._undo and self._undo.ts >= abnormal.since)
+        if alarm == "changed" or (answered and not abnormal.raised):
+            raise InputError("there is nothing to dismiss; to learn what is normal afresh, rebaseline")
+        self._restart("dismiss")
+        return [*self._alarm_set.reset("abnormal", self._now, self.frames)]
+
+    def undo(self, action: str | None = None) -> tuple[str, list[Event]]:
+        """Take back the last `dismiss` or `rebaseline`, and say which. With `action`, it must be that one."""
+        if not (last := self._undo):
+            raise InputError("there is no dismiss or rebaseline to undo")
+        if action not in (None, last.action):
+            raise InputError(f"the last action was {last.action}, not {action}; `ihomer undo` takes it back")
+        revision = self._baseline.revision
+        Baseline.__init__(self._baseline, self.settings, unpack(last.baseline, SavedBaseline))
+        self._baseline.revision, self._undo = revision + 1, None
+        return last.action, []
 
     def adopt(self, model: Learner) -> None:
         """Name faults with `model`, against this asset's own baseline, its own labels learnt on top."""
@@ -182,7 +215,8 @@ class Monitor:
         conditions: list[tuple[Condition, bool]] = [
             ("no-data", not self.frames or self._alarm_set.alarms["no-data"].raised),
             ("stopped", not self._signals.gate.running),
-            ("alarm", bool(active)),
+            ("alarm", any(self._alarm_set.alarms[name].kind != "warning" for name in active)),
+            ("warning", bool(active)),
             ("learning", progress < 1),
             ("normal", True),
         ]
@@ -195,9 +229,34 @@ class Monitor:
                 zip(self.settings.labels, self._alarm_set.probabilities.tolist(), strict=True)
             ),
             alarms=active,
+            severity=self._severity(progress),
+            context=self.settings.context or [],
+            counters=[],
+            shelved=[name for name, alarm in self._alarm_set.alarms.items() if alarm.shelved_for],
         )
 
+    def trend(self) -> Trend | None:
+        """The latest readings against what they should be; None before any frame."""
+        if not self._latest:
+            return None
+        regime = max(int(self._signals.gate.regime), 0)
+        reference = self._baseline.references.get(self._baseline.baseline_id(regime))
+        usual = reference.channels if reference and reference.frozen else {}
+        channels = {
+            name: ChannelTrend(
+                value if math.isfinite(value) else None,
+                *((usual[name][0], blame) if name in usual else (None, None)),
+            )
+            for name, value, blame in zip(
+                self.settings.inputs, *(row.tolist() for row in self._latest), strict=True
+            )
+        }
+        severity = self._severity(self._baseline.progress(regime))
+        return Trend(ts=self._signals.clock.now, severity=severity, channels=channels)
+
     def alarm(self, name: str) -> AlarmStatus:
+        if name == "changed" and name not in self._alarm_set.alarms:
+            return Alarm(name, "changed").status(None)
         return self._alarm_set.status(self._alarm_set.named(name))
 
     def save(self, part: str) -> bytes:
@@ -205,7 +264,7 @@ class Monitor:
             return pack(self._alarm_set.saved())
         if part == "signals":
             stages = self._signals.saved(), self._features.saved(), self._baseline.saved()
-            return pack(_SavedWatch(self.frames, self._last_shift, *stages))
+            return pack(_SavedWatch(self.frames, self._last_shift, *stages, self._undo))
         return pack(self._faults.saved()) if self._faults else self._idle_model
 
     def revision(self, part: str) -> int:
@@ -224,6 +283,15 @@ class Monitor:
     @property
     def _now(self) -> float:
         return self._signals.clock.now + self._silent_for if self.frames else self._wall_time
+
+    def _severity(self, progress: float) -> float | None:
+        if progress < 1:
+            return None
+        return float(self._latest[1].max()) if self._latest else 0.0
+
+    def _restart(self, action: str) -> None:
+        self._undo = _Undo(action, self._now, pack(self._baseline.saved()))
+        self._baseline.restart()
 
     def _labels_changed(self, label: Label | None) -> bool:
         if label and any(label.labels.values()):
@@ -282,8 +350,10 @@ class Monitor:
         if judgement.judged or not was_abnormal:
             self._baseline.learn(regime, frames)
         self.frames += len(frames)
+        blame, running = judgement.blame * self.settings.baseline.sensitivity, frames.phases != STOPPED
+        self._latest = frames.readings[-1], blame[-1]
         return Outcome(
-            events, frames.ts, probabilities, decisions, raised[:, abnormal], frames.phases != STOPPED
+            events, frames.ts, probabilities, decisions, raised[:, abnormal], running, blame.max(axis=1)
         )
 
     def _drifts(self, frames: Checked, shifts: list[tuple[int, list[str]]]) -> list[Event]:
@@ -308,7 +378,7 @@ class Monitor:
     def _joined(self, parts: list[Outcome]) -> Outcome:
         if not parts:
             none = np.empty((0, len(self.settings.labels)))
-            return Outcome([], np.empty(0), none, none > 0, np.empty(0, bool), np.empty(0, bool))
+            return Outcome([], np.empty(0), none, none > 0, np.empty(0, bool), np.empty(0, bool), np.empty(0))
         arrays = [np.concatenate([getattr(part, field) for part in parts]) for field in Outcome.__slots__[1:]]
         return Outcome([event for part in parts for event in part.events], *arrays)
 
