@@ -79,10 +79,12 @@ class Config(Section, frozen=True):
     checkpoint_every: Duration = "6h"
     outbox_bytes: Annotated[int, Meta(ge=2**12, le=2**32)] = 16 * 2**20
     home_assistant: bool = False
+    trend_every: Duration = "1m"
 
     def __post_init__(self) -> None:
         checked_name("device", self.device)
         for name in self.assets:
             checked_name("asset", name)
+        seconds(self.trend_every)
         if not seconds(self.checkpoint_every):
             raise InputError("checkpoint_every must be longer than 0")
