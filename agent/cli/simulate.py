@@ -25,9 +25,16 @@ _SHARE = click.FloatRange(0, 1)
 @click.option("--fault-every", default="40d", help="Mean time between onsets of wear.")
 @click.option("--wear-time", default="12d", help="Typical time from onset to failure.")
 @click.option("--order-share", type=_SHARE, default=0.6, help="The share of repairs that get a work order.")
-@click.option("--season", type=click.FloatRange(0, 30), default=0.0, help="The room's yearly swing, in K.")
+@click.option("--plain", is_flag=True, help="A tidy pump: nine channels, and nothing amiss but wear.")
+@click.option(
+    "--season",
+    type=click.FloatRange(0, 30),
+    show_default="5, or 0 with --plain",
+    help="The room's yearly swing, in K.",
+)
 @click.option("--concept-drift-at", metavar="DURATION", help="From then on, each fault looks like another.")
 @click.option("--input-drift-at", metavar="DURATION", help="From then on, the room is 10 K warmer.")
+@click.option("--meter-shift-at", metavar="DURATION", help="From then on, the flow meter reads 15% high.")
 @click.option("--serial", metavar="PORT", help="Send the frames to this port, as JSON lines.")
 @click.option("--baud", type=click.IntRange(50, 20_000_000), default=115200, help="The port's speed.")
 @click.option("--mqtt", is_flag=True, help="Send the frames and work orders to the device, over the broker.")
@@ -59,9 +66,10 @@ def command(
         raise click.UsageError("give only one of LOG, --serial and --mqtt")
     if log and log.suffix.lower() not in (".csv", ".jsonl"):
         raise click.UsageError(f"LOG must end in .csv or .jsonl, not {log.name!r}")
-    run = simulate(Scenario(start=instant(start), **conditions), machine)
+    scenario = Scenario(start=instant(start), **conditions)
+    run = simulate(scenario, machine)
     if write_config:
-        write_config.write_text(config_text(target.device or "simulated", run.name))
+        write_config.write_text(config_text(target.device or "simulated", run.name, plain=scenario.plain))
     if orders:
         with orders.open("w") as file:
             logs.write_orders(run.orders, file)

@@ -2,6 +2,7 @@
 
 import contextlib
 from dataclasses import replace
+from itertools import zip_longest
 
 from agent.config import MqttSettings
 from agent.dashboards.board import News
@@ -13,13 +14,13 @@ from agent.protocol.reports import AlarmReport, DriftReport
 from agent.protocol.topics import Topics
 from agent.simulator import Scenario, simulate
 from agent.simulator.live import paced
-from agent.simulator.settings import ASSET_TOML
+from agent.simulator.settings import asset_toml
 
 DEVICE = "demo"
 _PLANT = Scenario(duration="90d", quiet="14d", fault_every="14d", wear_time="6d", order_share=1.0)
 # The seeds are those of runs with a short plot: two faults that overlap and return, and one that returns.
 PUMP1 = replace(_PLANT, seed=91)
-PUMP2 = replace(_PLANT, seed=268, input_drift_at="65d")
+PUMP2 = replace(_PLANT, seed=268, meter_shift_at="65d")
 MUST_SEE = ("a fault raised", "a fault cleared", "a drift alarm", "a checkpoint")
 _FRAMES_PER_SECOND = 300
 _CHECKPOINT_EVERY = 20  # seconds
@@ -28,7 +29,8 @@ _INTRODUCTION = """\
 Two simulated pumps wear, fail and are repaired, from January to March.
 pump1 is on a serial line, and its frames carry labels to learn from.
 pump2 is on MQTT, with no labels: its first fault is only "abnormal"; after a
-late work order, the second is named. On 7 March its room gets warmer.
+late work order, the second is named. On 7 March its flow meter
+starts to read high, and stays so.
 """
 
 
@@ -62,9 +64,9 @@ protocol = "3.1.1"
 
 [assets.pump1]
 source = {{ serial = "{rig.serial_port}" }}
-{ASSET_TOML}
+{asset_toml()}
 [assets.pump2]
-{ASSET_TOML}"""
+{asset_toml()}"""
 
 
 def _feed(rig: Rig, session: Session, screen: Screen, rate: float) -> set[str]:
@@ -73,21 +75,23 @@ def _feed(rig: Rig, session: Session, screen: Screen, rate: float) -> set[str]:
     def follow(duration: float) -> None:
         seen.update(map(_kind, screen.follow(duration)))
 
-    def counted() -> list[int]:
+    def counted() -> dict[str, int]:
         follow(0.05)
         device = screen.board.devices.get(DEVICE)
-        assets = device.assets.values() if device and device.online else ()
-        return [asset.state.frames for asset in assets if asset.state]
+        assets = device.assets.items() if device and device.online else ()
+        return {name: asset.state.frames for name, asset in assets if asset.state}
 
     wired, remote = simulate(PUMP1, 1), simulate(PUMP2, 2)
     rig.wait("the agent to come online", lambda: len(counted()) == 2)
-    for line, message in zip(
-        paced(wired, rate, labelled=True), paced(remote, rate, labelled=False), strict=True
-    ):
-        rig.write_serial(line.lines)
-        message.publish(session, Topics(DEVICE), remote.name)
+    # Each pump has its own gaps, so one may run out of frames before the other.
+    for line, message in zip_longest(paced(wired, rate, labelled=True), paced(remote, rate, labelled=False)):
+        if line:
+            rig.write_serial(line.lines)
+        if message:
+            message.publish(session, Topics(DEVICE), remote.name)
         follow(0)
-    rig.wait("the agent to take the last frames", lambda: counted() == [_PLANT.frames] * 2)
+    sent = {pump.name: len(pump.ts) for pump in (wired, remote)}
+    rig.wait("the agent to take the last frames", lambda: counted() == sent)
     return seen
 
 

@@ -4,16 +4,20 @@
 """
 
 from agent.simulator.machine import Machine, simulate
-from agent.simulator.pump import CHANNELS, FAULTS
+from agent.simulator.models import CHANNELS
+from agent.simulator.pump import FAULTS
 from agent.simulator.scenario import Scenario
 from agent.simulator.settings import monitor_settings
+from agent.simulator.truth import Glitch, Replacement
 from agent.simulator.wear import Episode, WorkOrder
 
 __all__ = [
     "CHANNELS",
     "FAULTS",
     "Episode",
+    "Glitch",
     "Machine",
+    "Replacement",
     "Scenario",
     "WorkOrder",
     "monitor_settings",

@@ -7,7 +7,7 @@ from typing import IO
 import msgspec
 
 from agent.simulator.machine import Machine
-from agent.simulator.pump import CHANNELS, FAULTS
+from agent.simulator.pump import FAULTS
 from agent.simulator.wear import WorkOrder
 from agent.times import iso
 
@@ -16,7 +16,7 @@ _CHUNK = 8192
 
 def write_csv(machine: Machine, file: IO[bytes], *, labelled: bool) -> None:
     faults = FAULTS if labelled else ()
-    file.write(",".join(["ts", *CHANNELS, *faults]).encode() + b"\n")
+    file.write(",".join(["ts", *machine.channels, *faults]).encode() + b"\n")
     for first in range(0, len(machine.ts), _CHUNK):
         rows = slice(first, first + _CHUNK)
         columns = [machine.ts[rows], *machine.readings[rows].T, *machine.labels[rows, : len(faults)].T * 1]
@@ -24,7 +24,7 @@ def write_csv(machine: Machine, file: IO[bytes], *, labelled: bool) -> None:
         lines = msgspec.json.Encoder().encode_lines(
             zip(*(column.tolist() for column in columns), strict=True)
         )
-        file.write(lines.translate(None, b"[]"))
+        file.write(lines.translate(None, b"[]").replace(b"null", b""))  # a missing reading is an empty cell
 
 
 def write_jsonl(machine: Machine, file: IO[bytes], *, labelled: bool) -> None:

@@ -1,36 +1,36 @@
-"""One machine's run: its shifts, its room and its wear, put through the pump."""
+"""One machine's run, and the truth about it."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
-from numpy.random import Generator
 from numpy.typing import NDArray
 
 from agent.monitor.frames import Floats, Frames
-from agent.simulator.pump import CHANNELS, FAULTS, LOADS, SIGNATURES, read_sensors
-from agent.simulator.scenario import DAY, HOUR, Scenario
-from agent.simulator.signals import wander
+from agent.simulator.draft import Draft
+from agent.simulator.models import AWKWARD, PLAIN, Stream
+from agent.simulator.pump import FAULTS
+from agent.simulator.scenario import Scenario
+from agent.simulator.truth import Glitch, Replacement
 from agent.simulator.wear import Episode, WorkOrder, draw_episodes, draw_orders
-from agent.times import Duration, seconds
-
-LABELLED_FROM = 0.2  # the severity at which a frame's own label turns true
-_STOP_CHANCE = 0.15
-_ROOM_SHIFT = 10.0  # kelvin, at an input drift
 
 
 @dataclass(frozen=True)
 class Machine:
-    """A run of n frames, and the truth about it."""
+    """A run of n frames, and the truth about it. Frames lost in a gap have no row."""
 
     name: str
+    channels: tuple[str, ...]
     ts: Floats  # (n,) Unix seconds
-    readings: Floats  # (n, CHANNELS)
+    readings: Floats  # (n, channels); NaN is missing
     labels: NDArray[np.bool_]  # (n, FAULTS)
     episodes: list[Episode]
     orders: list[WorkOrder]
+    glitches: list[Glitch]
+    replacements: list[Replacement]
 
     def frames(self, *, labelled: bool) -> Frames:
         """The run as a monitor takes it."""
@@ -38,9 +38,10 @@ class Machine:
         return Frames(self.ts, np.full(len(self.ts), math.nan), self.readings, labels)
 
     def frame_objects(self, *, labelled: bool) -> Iterator[dict[str, Any]]:
-        """The run as a sensor sends it."""
+        """The run as a sensor sends it. A missing reading is None."""
         for ts, readings, labels in zip(self.ts, self.readings, self.labels, strict=True):
-            frame = {"ts": float(ts), **dict(zip(CHANNELS, readings.tolist(), strict=True))}
+            values = [None if math.isnan(value) else value for value in readings.tolist()]
+            frame: dict[str, Any] = {"ts": float(ts), **dict(zip(self.channels, values, strict=True))}
             if labelled:
                 frame["labels"] = dict(zip(FAULTS, labels.tolist(), strict=True))
             yield frame
@@ -48,60 +49,19 @@ class Machine:
 
 def simulate(scenario: Scenario, number: int = 1) -> Machine:
     """Machine `number` of the scenario's fleet. The same arguments give the same run."""
-    # A stream for each concern, so that changing one setting leaves the others' draws alone.
-    wear, paperwork, shifts, weather, effects, sensors = np.random.default_rng([scenario.seed, number]).spawn(
-        6
+    name, model = f"pump{number}", PLAIN if scenario.plain else AWKWARD
+    streams = np.random.default_rng([scenario.seed, number]).spawn(len(Stream))
+    run = Draft(scenario, draw_episodes(streams[Stream.WEAR], scenario, FAULTS))
+    for stream, mechanism in model.mechanisms.items():
+        mechanism(streams[stream], run)
+    return Machine(
+        name=name,
+        channels=model.channels,
+        ts=run.ts[run.recorded],
+        readings=np.column_stack([run.readings.pop(channel)[run.recorded] for channel in model.channels]),
+        labels=run.labels[run.recorded],
+        episodes=run.episodes,
+        orders=draw_orders(streams[Stream.ORDERS], scenario, name, run.episodes),
+        glitches=sorted(run.glitches, key=attrgetter("start")),
+        replacements=run.replacements,
     )
-    name, interval = f"pump{number}", seconds(scenario.interval)
-    ts = scenario.start + interval * np.arange(scenario.frames, dtype=np.float64)
-    episodes = draw_episodes(wear, scenario, FAULTS)
-    damage, labels = _damage(effects, scenario, ts, episodes)
-    readings = read_sensors(
-        sensors, interval, _load(shifts, ts, episodes), _room(weather, scenario, ts), damage
-    )
-    return Machine(name, ts, readings, labels, episodes, draw_orders(paperwork, scenario, name, episodes))
-
-
-def _load(rng: Generator, ts: Floats, episodes: list[Episode]) -> Floats:
-    """Spells of 2 to 8 hours, each at a set point or stopped. A repair stops the machine too."""
-    count = int((ts[-1] - ts[0]) / (2 * HOUR)) + 1
-    length, pick, stop = rng.random((count, 3)).T
-    loads = np.array(LOADS)[(pick * len(LOADS)).astype(int)]
-    loads[1:] *= stop[1:] > _STOP_CHANCE
-    load: Floats = loads[np.searchsorted(np.cumsum((2 + 6 * length) * HOUR), ts - ts[0])]
-    for episode in episodes:
-        load[slice(*np.searchsorted(ts, [episode.repair, episode.restart]))] = 0
-    return load
-
-
-def _room(rng: Generator, scenario: Scenario, ts: Floats) -> Floats:
-    """The room's temperature: warmest at 15:00 UTC, and in July."""
-    mean = rng.uniform(16, 24)
-    daily = np.cos(2 * np.pi * (ts - 15 * HOUR) / DAY)
-    yearly = np.cos(2 * np.pi * (ts - 200 * DAY) / (365.2425 * DAY))
-    draughts = wander(rng, ts.shape, 3 * HOUR / seconds(scenario.interval))
-    shifted = _after(scenario, scenario.input_drift_at, ts)
-    room: Floats = mean + 1.2 * daily + scenario.season * yearly + 0.5 * draughts + _ROOM_SHIFT * shifted
-    return room
-
-
-def _damage(
-    rng: Generator, scenario: Scenario, ts: Floats, episodes: list[Episode]
-) -> tuple[Floats, NDArray[np.bool_]]:
-    """What the faults add to each channel, and each frame's labels."""
-    damage = np.zeros((len(ts), len(CHANNELS)))
-    labels = np.zeros((len(ts), len(FAULTS)), dtype=bool)
-    for episode in episodes:
-        rows, fault = episode.rows(ts), FAULTS.index(episode.fault)
-        severity = episode.severity(ts[rows])
-        # After a concept drift each fault looks as the next one in the list used to.
-        looks_like = (fault + _after(scenario, scenario.concept_drift_at, ts[rows])) % len(FAULTS)
-        # No two failures are alike, in size or in the balance between channels.
-        variation = rng.uniform(0.75, 1.25) * rng.lognormal(0.0, 0.15, len(CHANNELS))
-        damage[rows] += severity[:, None] * SIGNATURES[looks_like] * variation
-        labels[rows, fault] = severity >= LABELLED_FROM
-    return damage, labels
-
-
-def _after(scenario: Scenario, moment: Duration | None, ts: Floats) -> NDArray[np.bool_]:
-    return ts >= (math.inf if moment is None else scenario.start + seconds(moment))

@@ -8,7 +8,7 @@ from agent.simulator.scenario import HOUR
 from agent.simulator.signals import lagged, wander
 
 RATED_SPEED = 1450.0  # rpm
-LOADS = (0.72, 0.86, 1.0)  # the drive's set points, as shares of the rated speed
+LOADS = (0.72, 0.86, 1.0)  # the drive's usual set points, as shares of the rated speed
 
 # Channel -> (the sensor's noise, its decimals).
 _SENSORS = {
@@ -22,7 +22,7 @@ _SENSORS = {
     "vibration": (0.04, 3),  # mm/s RMS
     "shock": (0.015, 3),  # g RMS, at high frequencies
 }
-CHANNELS = tuple(_SENSORS)
+PUMP_CHANNELS = tuple(_SENSORS)
 
 # What each fault adds at the point of failure, as a share of the healthy value.
 # For a temperature that is the heat which drives it; for pressure it is the pump's head.
@@ -34,14 +34,18 @@ _SIGNATURES = {
     "cooling": {"motor_temp": 0.65, "bearing_temp": 0.2},
 }
 FAULTS = tuple(_SIGNATURES)
-SIGNATURES = np.array([[effects.get(name, 0.0) for name in CHANNELS] for effects in _SIGNATURES.values()])
+SIGNATURES = np.array(
+    [[effects.get(name, 0.0) for name in PUMP_CHANNELS] for effects in _SIGNATURES.values()]
+)
 
 
-def read_sensors(rng: Generator, interval: float, load: Floats, room: Floats, damage: Floats) -> Floats:
-    """Readings (n, CHANNELS) from the load (n,), the room's temperature (n,) and the damage (n, CHANNELS)."""
+def read_sensors(
+    rng: Generator, interval: float, load: Floats, room: Floats, condition: dict[str, Floats]
+) -> dict[str, Floats]:
+    """Each channel's readings, from the load, the room's temperature and a factor on each healthy value."""
     # No two machines are alike: each has its own size, mounting and cooling.
-    build = rng.lognormal(0.0, 0.12, len(CHANNELS))
-    gain = dict(zip(CHANNELS, (build * np.maximum(1 + damage, 0.05)).T, strict=True))
+    build = rng.lognormal(0.0, 0.12, len(PUMP_CHANNELS))
+    gain = {name: size * condition[name] for name, size in zip(PUMP_CHANNELS, build, strict=True)}
 
     # Valves downstream move the duty point along the pump's curve, and so move several channels together.
     duty = 1 + 0.02 * wander(rng, load.shape, HOUR / interval)
@@ -54,7 +58,7 @@ def read_sensors(rng: Generator, interval: float, load: Floats, room: Floats, da
     running = load > 0
     suction = (1.3 * tank - 0.2 * (load * duty) ** 2) * gain["suction"]
     current = 21 * running * (0.3 + 0.7 * power) * gain["current"]
-    motor_heat = 38 * (current / (21 * build[CHANNELS.index("current")])) ** 2
+    motor_heat = 38 * (current / (21 * build[PUMP_CHANNELS.index("current")])) ** 2
     true = {
         "speed": RATED_SPEED * load,
         "flow": 60 * load * duty * gain["flow"],
@@ -66,8 +70,8 @@ def read_sensors(rng: Generator, interval: float, load: Floats, room: Floats, da
         "vibration": 0.08 + 1.9 * load**1.5 * roughness * gain["vibration"],
         "shock": 0.03 + 0.45 * load * roughness * gain["shock"],
     }
-    columns = []
+    readings = {}
     for name, (noise, decimals) in _SENSORS.items():
         reading = true[name] + noise * rng.standard_normal(len(load))
-        columns.append(np.round(reading if name.endswith("_temp") else np.abs(reading), decimals))
-    return np.column_stack(columns)
+        readings[name] = np.round(reading if name.endswith("_temp") else np.abs(reading), decimals)
+    return readings

@@ -6,6 +6,7 @@ from agent.errors import InputError
 from agent.times import CALENDAR_END, CALENDAR_START, Duration, seconds
 
 HOUR, DAY = 3600.0, 86400.0
+WEEK, YEAR = 7 * DAY, 365.2425 * DAY
 MAX_FRAMES = 5_000_000  # a run is held in memory, at about 400 bytes a frame while it is made
 MAX_DURATION = 3650 * DAY
 
@@ -22,9 +23,11 @@ class Scenario:
     fault_every: Duration = "40d"  # the mean time between onsets, over all of a machine's faults
     wear_time: Duration = "12d"  # the typical time from onset to failure
     order_share: float = 0.6  # the share of repairs that get a work order
-    season: float = 0.0  # how far the room's temperature swings either way over a year, in kelvin
+    season: float | None = None  # see `season_swing`
     concept_drift_at: Duration | None = None
     input_drift_at: Duration | None = None
+    meter_shift_at: Duration | None = None
+    plain: bool = False  # the tidy pump: nine channels, a steady duty and room, and nothing amiss but wear
 
     def __post_init__(self) -> None:
         for name, least in (("interval", 0.001), ("fault_every", 60), ("wear_time", 60)):
@@ -42,5 +45,13 @@ class Scenario:
             raise InputError("a run must lie between 2002 and 2099")
 
     @property
+    def season_swing(self) -> float:
+        """How far the room's temperature swings either way over a year, in kelvin."""
+        if self.season is not None:
+            return self.season
+        return 0.0 if self.plain else 5.0
+
+    @property
     def frames(self) -> int:
+        """The ticks of the clock. A run has fewer frames by those that its gaps lose."""
         return int(seconds(self.duration) / seconds(self.interval) + 1e-6)

@@ -7,24 +7,28 @@ from itertools import pairwise
 import msgspec
 
 from agent.monitor.settings import MonitorSettings
-from agent.simulator.pump import CHANNELS, FAULTS, LOADS, RATED_SPEED
+from agent.simulator.models import AWKWARD, PLAIN
+from agent.simulator.pump import FAULTS, LOADS, RATED_SPEED
 
 _EDGES = [round(RATED_SPEED * (low + high) / 2) for low, high in pairwise(LOADS)]
 
-# The body of an `[assets.NAME]` table. An hour is four of the motor's thermal time constants.
-ASSET_TOML = f"""\
-channels = {json.dumps(CHANNELS)}
-labels = {json.dumps(FAULTS)}
-run = {{ channel = "speed", above = 300, settle = "1h" }}
-regime = {{ channel = "speed", edges = {_EDGES}, settle = "1h" }}
-"""
+# An hour is four of the motor's thermal time constants.
+_RUN_GATE = 'run = { channel = "speed", above = 300, settle = "1h" }\n'
+_REGIMES = f'regime = {{ channel = "speed", edges = {_EDGES}, settle = "1h" }}\n'
 
 
-def monitor_settings() -> MonitorSettings:
-    """The channels, faults, run gate and regimes; all else is at its default."""
-    return msgspec.convert(tomllib.loads(ASSET_TOML), MonitorSettings)
+def asset_toml(*, plain: bool = False) -> str:
+    """The body of an `[assets.NAME]` table. Only the plain pump keeps to fixed speeds, so it has regimes."""
+    model, gates = (PLAIN, _RUN_GATE + _REGIMES) if plain else (AWKWARD, _RUN_GATE)
+    return f"channels = {json.dumps(model.channels)}\nlabels = {json.dumps(FAULTS)}\n{gates}"
 
 
-def config_text(device: str, machine: str) -> str:
+def monitor_settings(*, plain: bool = False) -> MonitorSettings:
+    """What `asset_toml` sets; all else is at its default."""
+    return msgspec.convert(tomllib.loads(asset_toml(plain=plain)), MonitorSettings)
+
+
+def config_text(device: str, machine: str, *, plain: bool = False) -> str:
     """A complete config for a device with this one machine. It keeps its state beside the file."""
-    return f'device = "{device}"\nstate_dir = "{device}-state"\n\n[assets.{machine}]\n{ASSET_TOML}'
+    head = f'device = "{device}"\nstate_dir = "{device}-state"\n'
+    return f"{head}\n[assets.{machine}]\n{asset_toml(plain=plain)}"
