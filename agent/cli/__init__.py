@@ -24,7 +24,9 @@ COMMANDS = {
     "label": "Send, amend or retract a work order",
     "ack": "Acknowledge an alarm",
     "shelve": "Silence an alarm for a time",
+    "dismiss": "Say that an alarm was nothing",
     "rebaseline": "Learn a new baseline after a repair",
+    "undo": "Take back the last dismiss or rebaseline",
     "config": "Check, push or show a config",
     "checkpoint": "Show, pull or push a model",
 }

@@ -12,6 +12,7 @@ from paho.mqtt.client import MQTTMessage
 from agent.config.documents import Document
 from agent.config.secrets import read_command_key
 from agent.errors import InputError, RunError
+from agent.monitor.events import AssetState
 from agent.monitor.faults.labels import Label
 from agent.operator.options import Target
 from agent.operator.session import Session
@@ -54,6 +55,7 @@ class RemoteDevice:
         self.session, self.topics, self._target = session, topics, target
         self.offline = False
         self._state: ConfigState | None = None
+        self._asset_states: dict[str, AssetState] = {}
         self._awaited: dict[str | None, Result | None] = {}
         self._is_answer: Callable[[Result], bool] = lambda _: True
 
@@ -66,6 +68,13 @@ class RemoteDevice:
                 "device's name, that its agent has connected, and that this login may read its topics"
             )
         return self._state
+
+    def asset_state(self, asset: str) -> AssetState | None:
+        """An asset's retained `state`; None if the device has no such asset, or the broker no state."""
+        if asset in self.state().settings.get("assets", ()):
+            self.session.subscribe(self.topics.state(asset))
+            self._listen(lambda: asset in self._asset_states, _RETAINED_WAIT)
+        return self._asset_states.get(asset)
 
     def label(self, asset: str, label: Label) -> Result:
         """A new label is data, like a frame, and goes unsigned."""
@@ -155,3 +164,5 @@ class RemoteDevice:
                 result = msgspec.json.decode(message.payload, type=Result)
                 if self._awaited.get(result.id, True) is None and self._is_answer(result):
                     self._awaited[result.id] = result
+            elif (asset := self.topics.asset_of(message.topic)) and message.topic == self.topics.state(asset):
+                self._asset_states[asset] = msgspec.json.decode(message.payload, type=AssetState)

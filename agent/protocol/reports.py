@@ -1,4 +1,4 @@
-"""What a device publishes. An asset's `state` and `faults/LABEL` are the monitor's own types."""
+"""What a device publishes. An asset's retained topics hold the monitor's own types."""
 
 import uuid
 from typing import Any
@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from agent.config.remote import ActiveConfig
 from agent.config.schema import Trust
-from agent.monitor.events import AlarmEvent, DriftEvent, Event
+from agent.monitor.events import AlarmEvent, AssetState, ChannelTrend, DriftEvent, Event, Trend
 from agent.protocol.gate import RequestGate
 from agent.protocol.topics import Topics
 
@@ -73,6 +73,20 @@ def event_message(topics: Topics, asset: str, event: Event) -> tuple[str, bytes]
     return topics.events(asset), msgspec.json.encode(AlarmReport(**fields))
 
 
+def state_payload(state: AssetState) -> bytes:
+    return msgspec.json.encode(msgspec.structs.replace(state, severity=_short_severity(state.severity)))
+
+
+def trend_payload(trend: Trend) -> bytes:
+    channels = {
+        name: ChannelTrend(_short(each.reading), _short(each.expected), _short_severity(each.severity))
+        for name, each in trend.channels.items()
+    }
+    return msgspec.json.encode(
+        Trend(ts=trend.ts, severity=_short_severity(trend.severity), channels=channels)
+    )
+
+
 def config_state(active: ActiveConfig, gate: RequestGate) -> ConfigState:
     return ConfigState(
         device=active.config.device,
@@ -83,3 +97,12 @@ def config_state(active: ActiveConfig, gate: RequestGate) -> ConfigState:
         overrides=active.overrides,
         settings=active.settings,
     )
+
+
+def _short(value: float | None) -> float | None:
+    """Six significant digits, but every whole one, or a large counter would seem to stand still."""
+    return value and float(format(value, ".6g" if abs(value) < 1e6 else ".0f"))
+
+
+def _short_severity(severity: float | None) -> float | None:
+    return severity and round(severity, 3)

@@ -51,6 +51,18 @@ class Rebaseline(_Command, frozen=True, kw_only=True, tag="rebaseline"):
     """Learn a new baseline."""
 
 
+class Dismiss(_Command, frozen=True, kw_only=True, tag="dismiss"):
+    """Say that one alarm was nothing, or whichever of `abnormal` and `changed` stand."""
+
+    alarm: Text | None = None
+
+
+class Undo(_Command, frozen=True, kw_only=True, tag="undo"):
+    """Take back the last `dismiss` or `rebaseline`. With `action`, only if it was that one."""
+
+    action: Literal["dismiss", "rebaseline"] | None = None
+
+
 class Amend(_Command, frozen=True, kw_only=True, tag="amend"):
     """Replace the label that has the same id."""
 
@@ -72,7 +84,7 @@ class ModelPart(_Command, frozen=True, kw_only=True, tag="checkpoint"):
     data: bytes
 
 
-Command = Acknowledge | Shelve | Rebaseline | Amend | Retract | ModelPart
+Command = Acknowledge | Shelve | Rebaseline | Dismiss | Undo | Amend | Retract | ModelPart
 COMMANDS: dict[str, type[Command]] = {kind.__struct_config__.tag: kind for kind in get_args(Command)}
 
 

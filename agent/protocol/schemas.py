@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from agent.config import Config
-from agent.monitor.events import AlarmStatus, AssetState
+from agent.monitor.events import AlarmStatus, AssetState, Trend
 from agent.monitor.faults.labels import Label
 from agent.protocol.checkpoints import Manifest
 from agent.protocol.reports import AlarmReport, ConfigState, DriftReport, Health
@@ -22,6 +22,7 @@ _PAYLOADS: dict[str, Any] = {
     "health": Health,
     "label": Label,
     "state": AssetState,
+    "trend": Trend,
     "fault": AlarmStatus,
     "event": AlarmReport,
     "drift": DriftReport,

@@ -1,6 +1,7 @@
 """The topics of one device."""
 
 ROOT = "ihomer"
+BASELINE_ALARMS = ("abnormal", "changed")  # each has a retained topic, as a fault has
 
 
 class Topics:
@@ -30,6 +31,12 @@ class Topics:
 
     def fault(self, asset: str, label: str) -> str:
         return f"{self.asset(asset)}/faults/{label}"
+
+    def alarm(self, asset: str, name: str) -> str:
+        return f"{self.asset(asset)}/alarms/{name}"
+
+    def trend(self, asset: str) -> str:
+        return f"{self.asset(asset)}/trend"
 
     def events(self, asset: str) -> str:
         return f"{self.asset(asset)}/events"

@@ -42,6 +42,8 @@ def test_the_acl_lets_each_role_write_only_its_own_topics(guarded, login):
         "ihomer/pi-01/config/state": "pi-01",
         "ihomer/pi-01/commands/result": "pi-01",
         "ihomer/pi-01/assets/pump1/checkpoint": "pi-01",
+        "ihomer/pi-01/assets/pump1/trend": "pi-01",
+        "ihomer/pi-01/assets/pump1/alarms/abnormal": "pi-01",
         "ihomer/pi-02/assets/pump1/events": "pi-02",
     }
     for user in USERS:

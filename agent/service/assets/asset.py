@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from agent.config import AssetConfig
-from agent.diagnostics import Diagnostics
+from agent.diagnostics import Diagnostics, log
 from agent.errors import InputError
-from agent.monitor.events import Event
+from agent.monitor.events import AssetState, Event
 from agent.monitor.faults.labels import Label
 from agent.monitor.frames import FrameBuilder
 from agent.monitor.monitor import Monitor
@@ -15,6 +15,7 @@ from agent.service.assets.feed import Feed
 from agent.service.storage.schedule import Schedule
 from agent.sources.recording import Recorder
 from agent.store.history import SqliteHistory
+from agent.terminal import printable
 from firmware_bridge.decoder import Frame
 
 
@@ -33,6 +34,7 @@ class Asset:
         self.schedule = Schedule(monitor, time.monotonic())
         self._recorder = recorder
         self._heard_at = time.monotonic()
+        self._context_logged = ""
         self.switch(settings, monitor, feed)
 
     @property
@@ -74,6 +76,17 @@ class Asset:
         if is_new := self.monitor.label(label):
             self._record(Recorder.label, label)
         return is_new
+
+    def log_context(self, state: AssetState) -> None:
+        """Say which channels are the context, once it is known and whenever it changes."""
+        given = self.settings.context is not None
+        if not (given or state.context or state.severity is not None):
+            return
+        source = "given in the config" if given else "found; the asset's `context` key overrides it"
+        line = f"{', '.join(state.context) or 'none'} ({source})"
+        if line != self._context_logged:
+            self._context_logged = line
+            log.info("%s: context is %s", self.name, printable(line))
 
     def close_recording(self) -> None:
         self._record(Recorder.close)

@@ -11,13 +11,16 @@ from agent.protocol.requests import (
     Acknowledge,
     Amend,
     ConfigPush,
+    Dismiss,
     ModelPart,
     NewLabel,
     Rebaseline,
     Request,
     Retract,
     Shelve,
+    Undo,
 )
+from agent.protocol.topics import BASELINE_ALARMS
 from agent.service.assets.asset import Asset
 from agent.service.assets.registry import AssetRegistry
 from agent.service.control.reconfigurer import Reconfigurer
@@ -68,8 +71,12 @@ class Actions:
                 done = f"{'shelved' if request.seconds else 'unshelved'} {request.alarm}"
                 return self._alarms(asset, events, done, f"{request.alarm} was not shelved")
             case Rebaseline():
-                self._reporter.events(asset, asset.monitor.rebaseline())
-                return Effect(True, "learning a new baseline", partial(self._store, asset, "signals"))
+                return self._relearnt(asset, asset.monitor.rebaseline(), "learning a new baseline")
+            case Dismiss():
+                return self._dismiss(asset, request.alarm)
+            case Undo():
+                action, events = asset.monitor.undo(request.action)
+                return self._relearnt(asset, events, f"took back the last {action}")
             case ModelPart():
                 return self._model_part(asset, request)
 
@@ -90,6 +97,22 @@ class Actions:
     def _alarms(self, asset: Asset, events: list[Event], done: str, needless: str) -> Effect:
         self._reporter.events(asset, events)
         return Effect(bool(events), done if events else needless, partial(self._store, asset))
+
+    def _dismiss(self, asset: Asset, alarm: str | None) -> Effect:
+        monitor = asset.monitor
+        before = [monitor.alarm(name) for name in ([alarm] if alarm else BASELINE_ALARMS)]
+        events = monitor.dismiss(alarm)
+        # A shelved alarm clears without an event, so the statuses say what was dismissed.
+        cleared = [old.alarm for old in before if old.active or monitor.alarm(old.alarm).since != old.since]
+        what = " and ".join(cleared) or f"the last episode of {alarm or 'abnormal'}"
+        return self._relearnt(asset, events, f"dismissed {what}; `ihomer undo {asset.name}` takes that back")
+
+    def _relearnt(self, asset: Asset, events: list[Event], message: str) -> Effect:
+        """What is normal has changed, and with it perhaps the model."""
+        self._reporter.events(asset, events)
+        self._reporter.refresh(asset)
+        model = ["learning"] if asset.schedule.has_changed("learning", asset.monitor) else []
+        return Effect(True, message, partial(self._store, asset, "signals", *model))
 
     def _model_part(self, asset: Asset, part: ModelPart) -> Effect:
         data = self._pushes.add(part)
