@@ -1,4 +1,4 @@
-"""Home Assistant's MQTT discovery: a device for each asset, and a `problem` sensor for each fault."""
+"""Home Assistant's MQTT discovery: a device for each asset, with its severity and `problem` sensors."""
 
 from collections.abc import Iterator
 from typing import Any, get_args
@@ -7,7 +7,7 @@ import msgspec
 
 from agent.config import Config
 from agent.monitor.events import Condition
-from agent.protocol.topics import Topics
+from agent.protocol.topics import BASELINE_ALARMS, Topics
 
 PREFIX = "homeassistant"
 
@@ -45,8 +45,18 @@ def _entities(topics: Topics, asset: str, labels: list[str]) -> Iterator[tuple[s
         "value_template": "{{ value_json.condition }}",
     }
     yield "sensor", "condition", condition
+    severity = {
+        "name": "Severity",
+        "state_class": "measurement",
+        "suggested_display_precision": 2,
+        "state_topic": state,
+        "value_template": "{{ value_json.severity }}",  # null becomes None, which is read as unknown
+    }
+    yield "sensor", "severity", severity
     yield "binary_sensor", "alarm", _problem("Any alarm", state, "value_json.alarms")
-    yield "binary_sensor", "abnormal", _problem("Abnormal", state, "'abnormal' in value_json.alarms")
+    for name in BASELINE_ALARMS:
+        fields = _problem(name.capitalize(), state, f"'{name}' in value_json.alarms")
+        yield "binary_sensor", name, fields | {"json_attributes_topic": topics.alarm(asset, name)}
     for label in labels:
         topic = topics.fault(asset, label)
         fields = _problem(label, topic, "value_json.active") | {"json_attributes_topic": topic}

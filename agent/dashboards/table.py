@@ -9,30 +9,30 @@ from rich.table import Table
 from rich.text import Text
 
 from agent.dashboards.board import AssetView, Board, DeviceView, News
-from agent.monitor.events import Evidence
+from agent.monitor.events import AssetState, Evidence
 from agent.protocol.reports import AlarmReport, DriftReport
 from agent.terminal import printable
 from agent.times import CALENDAR_END, iso
 
-_COLUMNS = ("Asset", "Condition", "Alarms", "Frames", "Time (UTC)", "Drift", "Model")
-# What needs a person comes first, since a large plant does not fit on one screen.
+_COLUMNS = ("Asset", "Condition", "Severity", "Alarms", "Frames", "Time (UTC)", "Drift", "Model")
 _STYLES = {
     "alarm": "bold red",
+    "warning": "bold yellow",
     "offline": "magenta",
     "no-data": "yellow",
+    "shelved": "yellow",
     "learning": "cyan",
     "normal": "green",
     "stopped": "dim",
 }
-_URGENCY = {"alarm": 0, "offline": 1, "no-data": 1}
-_CHANGE_STYLES = {"raised": "red", "cleared": "green"}
+_CHANGE_STYLES = {"raised": "red", "escalated": "bold red", "cleared": "green"}
 _LONGEST = 300
 
 
 def board_table(board: Board) -> RenderableType:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for column in _COLUMNS:
-        numeric = column in ("Frames", "Model")
+        numeric = column in ("Severity", "Frames", "Model")
         table.add_column(column, justify="right" if numeric else "left", overflow="fold")
     rows = [row for name, device in board.devices.items() for row in _rows(name, device)]
     for _, cells in sorted(rows, key=itemgetter(0)):
@@ -53,7 +53,9 @@ def news_line(news: News) -> Text:
     what = news.what
     if isinstance(what, AlarmReport):
         said, style = f"{what.alarm} {what.change}", _CHANGE_STYLES.get(what.change, "")
-        if what.change == "raised" and what.evidence:
+        if what.kind == "warning":
+            style = style.replace("red", "yellow")
+        if what.change in ("raised", "escalated") and what.evidence:
             said += ": " + ", ".join(map(_evidence, what.evidence[:2]))
     elif isinstance(what, DriftReport):
         said, style = f"{what.kind} drift in {', '.join(what.moved)}: {what.action}", "yellow"
@@ -73,18 +75,40 @@ def moment(ts: float | None) -> str:
     return iso(ts)[:16].replace("T", " ") if ts is not None and 0 <= ts <= CALENDAR_END else ""
 
 
-def _rows(name: str, device: DeviceView) -> Iterator[tuple[tuple[int, str], list[Text]]]:
+def _rows(name: str, device: DeviceView) -> Iterator[tuple[tuple[int, float, str], list[Text]]]:
     """Each with its place in the order. A device that has no assets yet gets a row of its own."""
     assets = {f"{name}/{key}": asset for key, asset in device.assets.items() if asset.state}
     for title, asset in (assets or {name: AssetView()}).items():
-        condition = (
-            "offline" if device.online is False else asset.state.condition if asset.state else "online"
-        )
-        shown: str = condition
-        if asset.state and condition == "learning":
-            shown += f" {asset.state.progress:.0%}"
+        state = asset.state
+        shown = condition = _condition(device, state)
+        if state and condition == "learning":
+            shown += f" {state.progress:.0%}"
         cells = [plain(title), plain(shown, _STYLES.get(condition, "")), *_details(asset)]
-        yield (_URGENCY.get(condition, 2), title), cells
+        yield (_urgency(condition, state), -(state.severity or 0) if state else 0, title), cells
+
+
+def _condition(device: DeviceView, state: AssetState | None) -> str:
+    if device.online is False:
+        return "offline"
+    if state is None:
+        return "online"
+    return "shelved" if state.condition == "normal" and state.shelved else state.condition
+
+
+def _urgency(condition: str, state: AssetState | None) -> int:
+    """What needs a person comes first, since a large plant does not fit on one screen.
+
+    It goes by the alarms, which the condition hides while the machine is stopped or silent.
+    """
+    alarms = [alarm for alarm in state.alarms if alarm != "no-data"] if state else []
+    needs = [
+        any(not alarm.startswith("warning:") for alarm in alarms),
+        bool(alarms),
+        condition in ("offline", "no-data"),
+        bool(state and state.shelved),
+        True,
+    ]
+    return needs.index(True)
 
 
 def _details(asset: AssetView) -> list[Text]:
@@ -92,8 +116,11 @@ def _details(asset: AssetView) -> list[Text]:
         return []
     chances = state.probabilities
     alarms = [f"{alarm} {chances[alarm]:.0%}" if alarm in chances else alarm for alarm in state.alarms]
+    alarms += [f"{alarm} (shelved)" for alarm in state.shelved]
+    is_mild = all(alarm.startswith("warning:") for alarm in state.alarms)
     return [
-        plain(", ".join(alarms), "red"),
+        plain("" if state.severity is None else _severity(state.severity)),
+        plain(", ".join(alarms), "yellow" if is_mild else "red"),
         plain(f"{state.frames:,}"),
         plain(moment(state.ts)),
         plain(asset.drift.kind if asset.drift else "", "yellow"),
@@ -106,6 +133,10 @@ def _evidence(evidence: Evidence) -> str:
     if evidence.note:
         return f"{said} ({evidence.note})"
     return said if evidence.baseline is None else f"{said} (usually {_number(evidence.baseline)})"
+
+
+def _severity(severity: float) -> str:
+    return f"{severity:.2f}" if severity < 100 else _number(severity)
 
 
 def _number(value: float) -> str:

@@ -56,6 +56,37 @@ def test_what_needs_a_person_comes_first():
     ]
 
 
+def test_the_worst_is_first_by_its_alarms_and_then_its_severity():
+    worst_first = {
+        "z": state(condition="alarm", alarms=["abnormal"], severity=7.126),
+        "y": state(condition="stopped", alarms=["changed"], severity=2),
+        "x": state(condition="alarm", alarms=["limit:t"]),
+        "w": state(condition="warning", alarms=["warning:t"], severity=0.1),
+        "v": state(condition="no-data", alarms=["no-data"], severity=0.2),
+        "u": state(shelved=["abnormal"], severity=0.3),
+        "t": state(severity=0.9),
+        "s": state(condition="stopped", severity=0.4),
+    }
+    board = Board()
+    for name in sorted(worst_first):
+        board.hear(f"ihomer/pi/assets/{name}/state", worst_first[name])
+    assert [" ".join(row[:-3]) for row in rows(board)] == [
+        "pi/z alarm 7.13 abnormal",
+        "pi/y stopped 2.00 changed",
+        "pi/x alarm limit:t",
+        "pi/w warning 0.10 warning:t",
+        "pi/v no-data 0.20 no-data",
+        "pi/u shelved 0.30 abnormal (shelved)",
+        "pi/t normal 0.90",
+        "pi/s stopped 0.40",
+    ]
+
+
+def test_an_escalation_is_news_with_its_evidence():
+    news = Board().hear(PUMP + "events", event(change="escalated", evidence=[{"channel": "vib", "value": 9}]))
+    assert news_line(news).plain.endswith("leak escalated: vib 9")
+
+
 def test_a_cleared_topic_removes_its_row():
     board = Board()
     board.hear(PUMP + "state", state())
@@ -147,6 +178,14 @@ def test_home_assistant_gets_a_device_per_asset_and_a_problem_sensor_per_fault()
     assert all(re.fullmatch(r"homeassistant/\w+/[\w-]+/[\w-]+/config", topic) for topic in entities)
 
 
+def test_home_assistant_gets_severity_changed_and_the_warning_condition():
+    entities = {entity["name"]: entity for entity in announced(pump1=[]).values()}
+    assert entities["Severity"]["value_template"] == "{{ value_json.severity }}"
+    assert "'changed' in value_json.alarms" in entities["Changed"]["value_template"]
+    assert entities["Changed"]["json_attributes_topic"] == PUMP + "alarms/changed"
+    assert "warning" in entities["Condition"]["options"]
+
+
 def test_home_assistant_ids_never_collide():
     entities = announced(a=["b_fault_c", "alarm", "condition"], a_fault_b=["c"])
-    assert len({entity["unique_id"] for entity in entities.values()}) == 3 + 3 + 3 + 1
+    assert len({entity["unique_id"] for entity in entities.values()}) == 5 + 3 + 5 + 1
