@@ -21,6 +21,9 @@ _NAMES: dict[str, Any] = {"multiple": True, "metavar": "NAMES"}
 @click.argument("logs", metavar="LOG...", nargs=-1, required=True, type=_INPUT)
 @click.option("--labels", **_NAMES, help="The label columns: names or globs, comma separated.")
 @click.option("--ignore", **_NAMES, help="Columns to leave out.")
+@click.option(
+    "--context", **_NAMES, help="The channels of load and surroundings, or none. Default: they are found."
+)
 @click.option("--orders", type=_INPUT, help="Work orders: a CSV of id, start, end, fault and arrived.")
 @click.option(
     "--label-delay", default="0", metavar="DELAY", help="How late labels come: rows, or such as 3d."

@@ -54,8 +54,8 @@ class FaultReport(Struct):
 class EventReport(Struct):
     """`overall.alarms` counts a fault alarm and `abnormal` that are on together as one call-out.
 
-    `other` is the limit and sensor alarms, which no fault label can judge. Rates are per running day, of
-    the days whose labels are known.
+    `other` is `changed` and the limit, warning and sensor alarms, which no fault label can judge. Rates are
+    per running day, of the days whose labels are known.
     """
 
     running_days: float

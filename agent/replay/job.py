@@ -19,6 +19,7 @@ class Job:
     memory_budget: int | None = None
     seed: int | None = None
     baseline_rows: int | None = None
+    context: tuple[str, ...] = ()
     config: Path | None = None
     asset: str | None = None
     orders: Path | None = None

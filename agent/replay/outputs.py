@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO
 
 import msgspec
+import numpy as np
 
 from agent.errors import InputError
 from agent.monitor.monitor import Outcome
@@ -52,13 +53,13 @@ def writing(path: Path) -> Iterator[IO[bytes]]:
 
 
 def predictions_header(labels: Sequence[str]) -> bytes:
-    """`ts`, each label's decision and probability, and `abnormal`. A label wins a clash of names."""
+    """`ts`, each label's decision and probability, `abnormal` and `severity`. A label wins a clash."""
     taken = [*labels, "abnormal"]
     names = []
     for label in labels:
         taken.append(unused(f"{label}_p", taken, "_"))
         names += [label, taken[-1]]
-    names = [unused("ts", taken, "_"), *names, "abnormal"]
+    names = [unused("ts", taken, "_"), *names, "abnormal", unused("severity", taken, "_")]
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerow(
         "'" * name.startswith(_FORMULA_STARTS) + name for name in names
@@ -68,7 +69,8 @@ def predictions_header(labels: Sequence[str]) -> bytes:
 
 def predictions_rows(outcome: Outcome) -> bytes:
     pairs = zip(outcome.decisions.T * 1, outcome.probabilities.T, strict=True)
-    columns = [outcome.ts, *(column for pair in pairs for column in pair), outcome.abnormal * 1]
+    columns = [outcome.ts, *(column for pair in pairs for column in pair)]
+    columns += [outcome.abnormal * 1, np.round(outcome.severity, 4)]
     # JSON's encoder writes exact floats several times faster than `repr`.
     return _ENCODER.encode_lines(zip(*(column.tolist() for column in columns), strict=True)).translate(
         None, b"[]"

@@ -5,7 +5,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -16,6 +16,7 @@ from matplotlib.patches import Patch, PathPatch
 from matplotlib.path import Path
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from agent.monitor.frames import Floats
 from agent.replay.result import ReplayResult
 from agent.replay.tables import when
 from agent.replay.timeline import GUESSERS, Timeline
@@ -26,6 +27,7 @@ _SIGNAL, _RANGE, _MUTED = "#1f4e79", "#a9c6e3", "#7a828c"
 _FAULT, _NAMED, _ABNORMAL, _DRIFT = "#c9ced6", "#c62828", "#ef9a1d", "#7b3fb5"
 _WIDTH, _LANE, _STRIP = 12.0, 0.3, 0.72  # inches
 _WINDOWS = 10
+_HIGHEST_SEVERITY = 1000
 _PATH, _SPARE_DIGITS = (
     re.compile('<path d="[^"]*"'),
     re.compile(r"(?<=\.\d)\d+"),
@@ -43,6 +45,13 @@ _STYLE: Any = {
 }
 
 
+class _Lane(NamedTuple):
+    name: str
+    true: Floats
+    alarmed: Floats
+    colour: str
+
+
 def svg(draw: Callable[[ReplayResult, Timeline], Figure], result: ReplayResult, timeline: Timeline) -> str:
     text = io.StringIO()
     with matplotlib.rc_context(), warnings.catch_warnings():
@@ -57,23 +66,25 @@ def svg(draw: Callable[[ReplayResult, Timeline], Figure], result: ReplayResult, 
 
 
 def signals(result: ReplayResult, timeline: Timeline) -> Figure:
-    """A lane for each alarm, above each channel's range, with true faults behind both."""
+    """A lane for each alarm, above the severity and each channel's range, with true faults behind all."""
     series, channels = timeline.series(), _shown_channels(result)
-    lanes = min(len(result.labels), MOST_FAULTS) + 1
-    figure, axes = _figure(timeline, [_LANE * lanes, *[_STRIP] * len(channels)])
-    faulty, alarmed = (series["faults"] == 1).any(axis=0), (series["alarms"] == 1).any(axis=0)
-    _draw_lanes(axes[0], result.labels[:MOST_FAULTS], timeline, faulty)
-    for strip, channel in zip(axes[1:], channels, strict=True):
+    faulty = (series["faults"] == 1).any(axis=0)
+    lanes = _lanes(result.labels[:MOST_FAULTS], series, faulty)
+    alarmed = (np.vstack([series["alarms"], series["changed"]]) == 1).any(axis=0)
+    figure, axes = _figure(timeline, [_LANE * len(lanes), 1.5 * _STRIP, *[_STRIP] * len(channels)])
+    _draw_lanes(axes[0], lanes, timeline)
+    _draw_severity(axes[1], timeline, series["severity"][0])
+    for strip in axes[1:]:
         across = strip.get_xaxis_transform()
         _bars(strip, timeline, faulty, 0, 1, color="#e8eaee", transform=across, zorder=0)
         _bars(strip, timeline, alarmed, 0, 0.05, color=_ABNORMAL, transform=across)
+    for strip, channel in zip(axes[2:], channels, strict=True):
         low, high, mean = (series[part][channel] for part in ("low", "high", "mean"))
         read, running = ~np.isnan(low), ~np.isnan(mean)
         strip.fill_between(timeline.first_rows[read], low[read], high[read], color=_RANGE, linewidth=0.6)
         strip.plot(timeline.first_rows[running], mean[running], color=_SIGNAL, linewidth=0.7)
         name = result.channels[channel]
-        strip.set_ylabel(_short(name), rotation=0, ha="left", va="center")
-        strip.yaxis.set_label_coords(-0.235, 0.5)
+        _title(strip, _short(name) + "\n(context)" * (name in result.context))
         strip.yaxis.set_major_locator(MaxNLocator(3))
         if 0 < len(words := timeline.settings.categories.get(name, [])) <= 4:
             strip.set_yticks(range(len(words)), [_short(word, 8) for word in words])
@@ -95,8 +106,7 @@ def scores(result: ReplayResult, timeline: Timeline) -> Figure:
         for name, curve, colour in zip(GUESSERS, curves, (_SIGNAL, _ABNORMAL, _MUTED), strict=True):
             strip.plot(timeline.first_rows, curve, color=colour, label=name, linewidth=1.3)
         strip.set_ylim(-0.03, 1.03)
-        strip.set_ylabel(title, rotation=0, ha="left", va="center")
-        strip.yaxis.set_label_coords(-0.235, 0.5)
+        _title(strip, title)
         _mark_drift(strip, result)
     figure.legend(*axes[0].get_legend_handles_labels(), loc="upper right", ncols=3)
     return figure
@@ -130,14 +140,41 @@ def _figure(timeline: Timeline, heights: list[float]) -> tuple[Figure, list[Axes
     return figure, axes
 
 
-def _draw_lanes(axes: Axes, labels: list[str], timeline: Timeline, faulty: Any) -> None:
-    series = timeline.series()
-    lanes = [(series["faults"][lane], series["alarms"][lane], _NAMED) for lane in range(len(labels))]
-    for lane, (true, alarmed, colour) in enumerate([*lanes, (faulty, series["alarms"][-1], _ABNORMAL)]):
+def _title(strip: Axes, title: str) -> None:
+    strip.set_ylabel(title, rotation=0, ha="left", va="center")
+    strip.yaxis.set_label_coords(-0.235, 0.5)
+
+
+def _lanes(labels: list[str], series: dict[str, Floats], faulty: Any) -> list[_Lane]:
+    lanes = [
+        _Lane(_short(label), series["faults"][lane], series["alarms"][lane], _NAMED)
+        for lane, label in enumerate(labels)
+    ]
+    lanes.append(_Lane("abnormal", faulty, series["alarms"][-1], _ABNORMAL))
+    if series["changed"].any():
+        lanes.append(_Lane("changed", faulty, series["changed"][0], _ABNORMAL))
+    return lanes
+
+
+def _draw_lanes(axes: Axes, lanes: list[_Lane], timeline: Timeline) -> None:
+    for lane, (_, true, alarmed, colour) in enumerate(lanes):
         _bars(axes, timeline, true == 1, lane - 0.42, lane + 0.42, color=_FAULT)
         _bars(axes, timeline, alarmed == 1, lane - 0.16, lane + 0.16, color=colour)
-    axes.set_yticks(range(len(labels) + 1), [*map(_short, labels), "abnormal"])
-    axes.set_ylim(len(labels) + 0.55, -0.55)
+    axes.set_yticks(range(len(lanes)), [lane.name for lane in lanes])
+    axes.set_ylim(len(lanes) - 0.45, -0.55)
+
+
+def _draw_severity(strip: Axes, timeline: Timeline, severity: Floats) -> None:
+    """Logarithmic above the limit, so that one gross fault does not flatten the approach to it."""
+    shown = np.minimum(severity, _HIGHEST_SEVERITY)
+    strip.plot(timeline.first_rows, shown, color=_SIGNAL, linewidth=0.9)
+    strip.axhline(1, color=_ABNORMAL, linewidth=0.8)
+    strip.set_yscale("symlog", linthresh=1)
+    top = 1.3 * float(np.fmax.reduce(shown, initial=2))
+    ticks = [tick for tick in (0, 1, *([2, 5] * (top < 20)), 10, 100, 1000) if tick < top]
+    strip.set_yticks(ticks, [f"{tick:,}" for tick in ticks])
+    strip.set_ylim(0, top)
+    _title(strip, "severity\n(1 is the limit)")
 
 
 def _bars(axes: Axes, timeline: Timeline, flags: Any, low: float, high: float, **style: Any) -> None:

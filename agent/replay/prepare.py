@@ -17,7 +17,7 @@ from agent.monitor.monitor import Monitor
 from agent.monitor.settings import MonitorSettings
 from agent.replay.job import Job
 from agent.replay.logs.layout import Layout, label_name, lay_out
-from agent.replay.logs.names import match
+from agent.replay.logs.names import fold, match, select
 from agent.replay.logs.options import Notes
 from agent.replay.logs.stream import LogStream
 from agent.replay.logs.survey import open_table
@@ -111,7 +111,15 @@ def _with_options(settings: MonitorSettings, job: Job, model: Learner | None) ->
     baseline = settings.baseline
     if job.baseline_rows:
         baseline = replace(baseline, frames=job.baseline_rows, duration=0)
-    return replace(settings, learner=learner, baseline=baseline)
+    context = _context(job.context, settings.inputs) if job.context else settings.context
+    return replace(settings, learner=learner, baseline=baseline, context=context)
+
+
+def _context(given: Sequence[str], channels: list[str]) -> list[str]:
+    chosen = select("--context", [text for text in given if fold(text) != "none"], channels, "channel")
+    if chosen == channels:
+        raise InputError("--context names every channel, which leaves none to be judged")
+    return chosen
 
 
 def _arrival(order: Order, job: Job) -> float:

@@ -38,7 +38,7 @@ def page(logs: Sequence[str], result: ReplayResult, timeline: Timeline) -> str:
         f"{_HEAD}<title>{title}</title>\n<h1>{title}</h1>",
         *map(_paragraph, tables.summary(result)),
         _tables(tables.event_tables(result)),
-        "<h2>Signals, alarms and true faults</h2>",
+        "<h2>Signals, severity, alarms and true faults</h2>",
         *map(_paragraph, _left_out(result, timeline)),
         plots.svg(plots.signals, result, timeline),
         _tables(tables.score_tables(result)),
@@ -55,7 +55,8 @@ def _left_out(result: ReplayResult, timeline: Timeline) -> list[str]:
     remarks = []
     if timeline.rows_per_point > 1:
         remarks.append(
-            f"Each point is {timeline.rows_per_point:,} frames: their range, and their mean while running."
+            f"Each point is {timeline.rows_per_point:,} frames: their range, their mean while running, "
+            "and their highest severity."
         )
     if len(result.channels) > plots.MOST_CHANNELS:
         remarks.append(f"The {plots.MOST_CHANNELS} channels most often behind an alarm are shown.")

@@ -20,6 +20,9 @@ class ReplayResult(msgspec.Struct, kw_only=True):
     end: float
     time_columns: list[str]
     channels: list[str]
+    context: list[str]
+    context_given: bool
+    counters: list[str]
     labels: list[str]
     scores: dict[str, float]
     per_label: dict[str, dict[str, float]]

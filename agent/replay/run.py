@@ -59,15 +59,15 @@ def replay(
 
 def _result(prepared: Prepared, player: Player, card: Scorecard, notes: Notes) -> ReplayResult:
     monitor, first_log = prepared.monitor, prepared.layout.logs[0]
-    progress = monitor.state().progress
+    state = monitor.state()
     notes.finish()
     if steps_back := monitor.counters["clock_steps_back"]:
         notes.say(f"time steps back in {steps_back:,} of the rows; they were replayed in the order given")
     if card.model.rows and card.baselines["always"].summary()["hamming_loss"] == 0:
         notes.say("no label is ever false, so the scores say nothing; an empty cell is unknown, not 0")
-    if progress < 1:
+    if state.progress < 1:
         notes.say(
-            f"the baseline was {progress:.0%} learnt at the end, and `abnormal` is silent until it is "
+            f"the baseline was {state.progress:.0%} learnt at the end, and `abnormal` is silent until it is "
             "complete; --baseline-rows sets a shorter one"
         )
     return ReplayResult(
@@ -78,6 +78,9 @@ def _result(prepared: Prepared, player: Player, card: Scorecard, notes: Notes) -
         end=card.last_ts,
         time_columns=[first_log.table.names[index] for index in first_log.time],
         channels=monitor.settings.inputs,
+        context=state.context,
+        context_given=monitor.settings.context is not None,
+        counters=state.counters,
         labels=monitor.settings.labels,
         scores=card.model.summary(),
         per_label=card.model.per_label(),
@@ -88,7 +91,7 @@ def _result(prepared: Prepared, player: Player, card: Scorecard, notes: Notes) -
         alarms=card.alarms,
         drift_count=card.drift_count,
         drift_alarms=card.drifts,
-        baseline_progress=progress,
+        baseline_progress=state.progress,
         model_bytes=monitor.model.nbytes if monitor.model else 0,
         model=monitor.model.describe() if monitor.model else None,
         notes=notes.kept,

@@ -16,17 +16,28 @@ from agent.replay.event_scores import EventScorer, Flags
 from agent.times import seconds
 from ihomer_lite.metrics import DecisionScores, LastLabel, Scores
 
-MOST_LISTED = 1000
+MOST_LISTED, MOST_ESCALATIONS = 1000, 5
+
+
+class Escalation(msgspec.Struct):
+    frame: int
+    ts: float
+    evidence: list[Evidence]
 
 
 class AlarmSpan(msgspec.Struct):
-    """One alarm from its rise; `cleared` is None if it was still on at the end."""
+    """One alarm from its rise; `cleared` is None if it was still on at the end.
+
+    `escalations` are the last few of `escalation_count`.
+    """
 
     alarm: str
     frame: int
     ts: float
     cleared: float | None
     evidence: list[Evidence]
+    escalation_count: int = 0
+    escalations: list[Escalation] = []
 
 
 @dataclass(frozen=True)
@@ -99,5 +110,9 @@ class Scorecard:
             if self.alarm_count <= MOST_LISTED:
                 self.alarms.append(AlarmSpan(event.alarm, event.frame, event.ts, None, event.evidence))
                 self._open[event.alarm] = self.alarms[-1]
+        elif event.change == "escalated" and (span := self._open.get(event.alarm)):
+            span.escalation_count += 1
+            span.escalations.append(Escalation(event.frame, event.ts, event.evidence))
+            del span.escalations[:-MOST_ESCALATIONS]
         elif event.change == "cleared" and event.alarm in self._open:
             self._open.pop(event.alarm).cleared = event.ts

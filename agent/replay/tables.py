@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from agent.monitor.events import Evidence
 from agent.replay.event_scores import Alarms, Catches, FaultReport
 from agent.replay.result import ReplayResult
+from agent.replay.scorecard import AlarmSpan
 from agent.times import iso
 
 _SCORES = {
@@ -45,6 +46,8 @@ def summary(result: ReplayResult) -> list[str]:
         f"{_count(result.frames, 'frame')}, {span} ({timed})"
         + f"; {_count(result.bad_rows, 'bad row')} skipped" * bool(result.bad_rows),
         f"{_count(len(result.channels), 'channel')}: {_some(result.channels)}",
+        _context(result),
+        *([f"Counters, which only count up: {_some(result.counters)}"] if result.counters else []),
         f"{_count(len(result.labels), 'label')}: {_some(result.labels)}"
         if result.labels
         else "No labels, so only the baseline judged; --labels or --orders gives scores",
@@ -97,7 +100,7 @@ def event_tables(result: ReplayResult) -> list[ReportTable]:
     faults = [*events.faults.items(), *[("all", events.overall)] * (len(events.faults) > 1)]
     alarms = [(name, fault.alarms) for name, fault in events.faults.items()]
     alarms += [("abnormal", events.abnormal), ("any of these", events.overall.alarms)]
-    alarms += [("limit or sensor", events.other)] * bool(events.other.raised)
+    alarms += [("changed, limit, warning or sensor", events.other)] * bool(events.other.raised)
     return [
         ReportTable(
             "Events caught (median warning time)",
@@ -113,16 +116,7 @@ def event_tables(result: ReplayResult) -> list[ReportTable]:
 
 
 def alarm_tables(result: ReplayResult, most: int) -> list[ReportTable]:
-    alarms = [
-        [
-            alarm.alarm,
-            f"{alarm.frame:,}",
-            when(alarm.ts),
-            "to the end" if alarm.cleared is None else duration(alarm.cleared - alarm.ts),
-            "; ".join(map(_evidence, alarm.evidence[:3])),
-        ]
-        for alarm in result.alarms[:most]
-    ]
+    alarms = result.alarms[:most]
     drifts = [
         [drift.kind, f"{drift.frame:,}", when(drift.ts), _some(drift.moved), drift.action]
         for drift in result.drift_alarms[:most]
@@ -131,7 +125,7 @@ def alarm_tables(result: ReplayResult, most: int) -> list[ReportTable]:
         ReportTable(
             _listed("Alarms", len(alarms), result.alarm_count),
             ["alarm", "frame", "raised", "lasted", "channels behind it"],
-            alarms,
+            [row for alarm in alarms for row in _span_rows(alarm)],
             range(1, 2),
         ),
         ReportTable(
@@ -169,6 +163,31 @@ def when(ts: float) -> str:
 def duration(seconds: float) -> str:
     unit, size = next((unit, size) for unit, size, least in _UNITS if abs(seconds) >= least * size)
     return f"{seconds / size:,.1f}".removesuffix(".0") + f" {unit}"
+
+
+def _context(result: ReplayResult) -> str:
+    source = "given" if result.context_given else "found"
+    if not (result.context_given or result.context) and result.baseline_progress < 1:
+        source = "not known before the baseline is complete"
+    return (
+        f"Context (load and surroundings, never a fault): {_some(result.context) or 'none'} ({source}); "
+        "--context NAMES or --context none overrides it"
+    )
+
+
+def _span_rows(alarm: AlarmSpan) -> list[list[str]]:
+    """The alarm, and under it its escalations."""
+    lasted = "to the end" if alarm.cleared is None else duration(alarm.cleared - alarm.ts)
+    rows = [[alarm.alarm, f"{alarm.frame:,}", when(alarm.ts), lasted, _behind(alarm.evidence)]]
+    count = alarm.escalation_count
+    for number, each in enumerate(alarm.escalations, count - len(alarm.escalations) + 1):
+        title = "- escalated" + f" ({number:,} of {count:,})" * (count > 1)
+        rows.append([title, f"{each.frame:,}", when(each.ts), "", _behind(each.evidence)])
+    return rows
+
+
+def _behind(evidence: list[Evidence]) -> str:
+    return "; ".join(map(_evidence, evidence[:3]))
 
 
 def _event_row(name: str, fault: FaultReport) -> list[str]:

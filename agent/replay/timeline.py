@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from agent.monitor.events import AlarmEvent, Event
 from agent.monitor.frames import Floats
 from agent.monitor.settings import MonitorSettings
 from agent.replay.scorecard import Scored
@@ -17,10 +18,11 @@ class Timeline:
         self.settings = settings
         self.rows, self.rows_per_point = 0, 1
         inputs, labels = len(settings.inputs), len(settings.labels)
-        self._edges = np.cumsum([1, inputs, inputs, labels])
+        self._edges = np.cumsum([1, 1, 1, inputs, inputs, labels])
         self._peaks = np.full((self._edges[-1] + labels + 1, MOST_POINTS), np.nan)
         self._counts = np.zeros((2 * len(GUESSERS), MOST_POINTS))  # hits, then errors
         self._sums = np.zeros((2 * inputs, MOST_POINTS))  # of readings while running, then how many
+        self._is_changed = False
 
     def update(self, scored: Scored) -> None:
         outcome, truth = scored.outcome, scored.frames.labels
@@ -31,7 +33,10 @@ class Timeline:
             self._halve()
         points, starts = np.unique(rows // self.rows_per_point, return_index=True)
 
-        extremes = np.vstack([-outcome.ts, -readings, readings, scored.faults.T, scored.alarms])
+        changed = self._follow_changed(rows, outcome.events)
+        extremes = np.vstack(
+            [-outcome.ts, outcome.severity, changed, -readings, readings, scored.faults.T, scored.alarms]
+        )
         self._peaks[:, points] = np.fmax(self._peaks[:, points], np.fmax.reduceat(extremes, starts, axis=1))
         counted = ~np.isnan(readings) & outcome.running
         self._sums[:, points] += np.add.reduceat(
@@ -51,10 +56,19 @@ class Timeline:
     def series(self) -> dict[str, Floats]:
         """Each is (series, points). `alarms` are the labels' and then `abnormal`; `mean` leaves out stops."""
         used = len(self.first_rows)
-        ts, low, high, faults, alarms = np.vsplit(self._peaks[:, :used], self._edges)
+        ts, severity, changed, low, high, faults, alarms = np.vsplit(self._peaks[:, :used], self._edges)
         total, count = np.vsplit(self._sums[:, :used], 2)
         mean = total / np.where(count, count, np.nan)
-        return {"ts": -ts, "low": -low, "high": high, "mean": mean, "faults": faults, "alarms": alarms}
+        return {
+            "ts": -ts,
+            "low": -low,
+            "high": high,
+            "mean": mean,
+            "faults": faults,
+            "alarms": alarms,
+            "severity": severity,
+            "changed": changed,
+        }
 
     def micro_f1(self, window: int) -> tuple[Floats, Floats]:
         """For each of `GUESSERS` and each point: so far, and over the last `window` points."""
@@ -66,6 +80,14 @@ class Timeline:
                 for hits, errors in (np.vsplit(so_far, 2), np.vsplit(recent, 2))
             )
         return first, second
+
+    def _follow_changed(self, rows: np.ndarray, events: list[Event]) -> np.ndarray:
+        """For each row, whether the alarm `changed` is on."""
+        on = np.full(len(rows), self._is_changed)
+        for event in events:
+            if isinstance(event, AlarmEvent) and event.kind == "changed":
+                on[rows >= event.frame] = self._is_changed = event.active
+        return on
 
     def _halve(self) -> None:
         half = MOST_POINTS // 2

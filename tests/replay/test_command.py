@@ -18,6 +18,7 @@ from ihomer_lite import LEARNERS, IHomerPlus, from_bytes
 
 LABELS = ("--labels", ",".join(FAULTS))
 SEASON = (
+    "--plain",
     "--duration",
     "90d",
     "--interval",
@@ -282,7 +283,7 @@ def test_users_names_stay_text_everywhere(write, tmp_path):
     assert all(name in done.stdout and name in page.text for name in shown)
     assert "\x1b" not in done.output
     assert ("script" in page.tags, page.tags.count("svg"), page.links) == (False, 2, [])
-    assert list(columns("out.csv")) == ["ts", "'=cmd()", "'=cmd()_p", "abnormal"]
+    assert list(columns("out.csv")) == ["ts", "'=cmd()", "'=cmd()_p", "abnormal", "severity"]
     for section in (
         "Events caught",
         "Scores over time",
@@ -294,10 +295,11 @@ def test_users_names_stay_text_everywhere(write, tmp_path):
 
 
 def test_any_label_name_gets_its_own_columns(write):
-    log = write("log.csv", ["temp", "abnormal", "a", "a_p", "ts"], [[1, 0, 1, 0, 1]])
-    replay(log, "--labels", "abnormal,a,a_p,ts", "--predictions", "out.csv")
+    log = write("log.csv", ["temp", "abnormal", "a", "a_p", "ts", "severity"], [[1, 0, 1, 0, 1, 0]])
+    replay(log, "--labels", "abnormal,a,a_p,ts,severity", "--predictions", "out.csv")
     assert list(columns("out.csv")) == [
-        *("ts_", "abnormal_label", "abnormal_label_p", "a", "a_p_", "a_p", "a_p_p", "ts", "ts_p", "abnormal")
+        *("ts_", "abnormal_label", "abnormal_label_p", "a", "a_p_", "a_p", "a_p_p", "ts", "ts_p"),
+        *("severity", "severity_p", "abnormal", "severity_"),
     ]
 
 

@@ -43,14 +43,14 @@ def union(lists: Iterable[Sequence[str]]) -> list[str]:
     return known
 
 
-def select(option: str, given: Iterable[str], names: Sequence[str]) -> list[str]:
+def select(option: str, given: Iterable[str], names: Sequence[str], noun: str = "column") -> list[str]:
     """The names that an option's names or globs pick. One that picks nothing is refused."""
     picked: set[str] = set()
     for text in given:
         for pattern in [text] if _named(text, names) else filter(str.strip, text.split(",")):
             found = _named(pattern, names) or _globbed(pattern, names)
             if not found:
-                raise InputError(f"{option}: no column matches {pattern!r}; {nearest(pattern, names)}")
+                raise InputError(f"{option}: no {noun} matches {pattern!r}; {nearest(pattern, names)}")
             picked.update(found)
     return [name for name in names if name in picked]
 
