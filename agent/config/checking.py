@@ -1,9 +1,8 @@
 """Typing a document, with errors that name the key at any depth."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from difflib import get_close_matches
 from functools import cache
 from types import UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
@@ -12,6 +11,7 @@ import msgspec
 
 from agent.config.documents import dotted
 from agent.errors import InputError
+from agent.hints import nearest as nearest
 from agent.terminal import printable
 
 T = TypeVar("T")
@@ -51,13 +51,6 @@ def check_part(value: object, kind: Any, path: KeyPath = ()) -> None:
                 check_part(child, child_kind, (*path, key))
     elif value is not None:
         typed(value, kind, path)
-
-
-def nearest(name: str, known: Iterable[str]) -> str:
-    """A hint at the known name that was probably meant."""
-    by_case = {candidate.lower(): candidate for candidate in known}
-    closest = get_close_matches(name[:80].lower(), by_case, n=1, cutoff=0)
-    return f"the nearest is {by_case[closest[0]]!r}" if closest else "there are none"
 
 
 def _children(value: object, kind: Any, path: KeyPath) -> Iterator[tuple[object, object, Any]]:

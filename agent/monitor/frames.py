@@ -13,6 +13,7 @@ from agent.monitor.settings import MonitorSettings
 from agent.times import instant
 
 Floats = NDArray[np.float64]
+Codes = NDArray[np.uint8]
 
 _NUMBERS = frozenset((float, int, bool))
 _LABEL_VALUES = {True: 1.0, False: 0.0, None: math.nan}  # 1, 0, 1.0 and 0.0 hash alike

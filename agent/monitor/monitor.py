@@ -86,7 +86,7 @@ class Monitor:
         self.frames, self._last_shift = (watch.frames, watch.last_shift) if watch else (0, -_FRAMES_PER_SHIFT)
         self._signals = Signals(settings, watch.signals if watch else None)
         self._features = Features(settings, watch.features if watch else None)
-        self._baseline = Baseline(settings, watch.baseline if watch else None)
+        self._baseline = Baseline(settings.flattened(), watch.baseline if watch else None)
         self._alarm_set = AlarmSet(
             settings, unpack(saved["alarms"], SavedAlarmSet) if "alarms" in saved else None
         )
@@ -199,7 +199,7 @@ class Monitor:
         if action not in (None, last.action):
             raise InputError(f"the last action was {last.action}, not {action}; `ihomer undo` takes it back")
         revision = self._baseline.revision
-        Baseline.__init__(self._baseline, self.settings, unpack(last.baseline, SavedBaseline))
+        Baseline.__init__(self._baseline, self.settings.flattened(), unpack(last.baseline, SavedBaseline))
         self._baseline.revision, self._undo = revision + 1, None
         return last.action, []
 
@@ -248,7 +248,7 @@ class Monitor:
                 *((usual[name][0], blame) if name in usual else (None, None)),
             )
             for name, value, blame in zip(
-                self.settings.inputs, *(row.tolist() for row in self._latest), strict=True
+                self.settings.signals, *(row.tolist() for row in self._latest), strict=True
             )
         }
         severity = self._severity(self._baseline.progress(regime))

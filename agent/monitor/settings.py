@@ -1,20 +1,51 @@
 """What a user can set about one asset's monitoring."""
 
 from collections import Counter
-from typing import Annotated, Literal
+from contextlib import suppress
+from itertools import pairwise
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from agent.errors import InputError
+from agent.hints import nearest
+from agent.monitor.signals.expressions import channels_in, parse_all
 from agent.times import Duration, seconds
 
 Count = Annotated[int, Meta(ge=1, le=1_000_000_000)]
 Hertz = Annotated[float, Meta(gt=0, le=10_000_000)]
 Name = Annotated[str, Meta(min_length=1, max_length=200)]
+Delay = Count | str  # frames, or running time with a unit
+ErrorValues = Annotated[list[float], Meta(max_length=32)]
 
 MAX_INPUTS = 2048
 FRAME_KEYS = ("ts", "labels")
 BUILT_IN_ALARMS = ("abnormal", "no-data")
+
+
+class Span(NamedTuple):
+    """It has passed once both its frames and its running time have."""
+
+    frames: float
+    seconds: float
+
+    @classmethod
+    def of(cls, delay: Delay) -> "Span":
+        if isinstance(delay, int):
+            return cls(delay, 0)
+        return cls(1, max(seconds(delay) - 1e-4, 0))  # Differences of Unix times are not exact.
+
+
+def _require_delays(**delays: Delay) -> None:
+    for key, delay in delays.items():
+        with suppress(InputError):
+            # Without a unit, text could mean frames as well as seconds.
+            if isinstance(delay, int) or (delay.strip()[-1:].isalpha() and Span.of(delay)):
+                continue
+        raise InputError(
+            f'{key} is {delay!r:.40}; write a whole number of frames, or a duration such as "30s" or "10m"'
+        )
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -32,11 +63,14 @@ class LearnerSettings(Section, frozen=True):
 
 
 class AlarmSettings(Section, frozen=True):
-    """Delays are in frames. A raised alarm holds until its value is `deadband` (a share) inside its limit."""
+    """A raised alarm holds until its value is `deadband` (a share) inside its limit."""
 
-    on_delay: Count = 3
-    off_delay: Count = 10
+    on_delay: Delay = 3
+    off_delay: Delay = 10
     deadband: Annotated[float, Meta(ge=0, lt=1)] = 0.1
+
+    def __post_init__(self) -> None:
+        _require_delays(on_delay=self.on_delay, off_delay=self.off_delay)
 
 
 class BaselineSettings(Section, frozen=True):
@@ -57,17 +91,34 @@ class Range(Section, frozen=True):
     high: float | None = None
 
     def __post_init__(self) -> None:
-        if self.low is not None and self.high is not None and not self.low < self.high:
-            raise InputError(f"low ({self.low}) must be below high ({self.high})")
+        _require_rising(low=self.low, high=self.high)
+
+
+class Limit(Range, frozen=True):
+    """Fixed limits of a channel, with warnings inside them. Any may be left out."""
+
+    warn_low: float | None = None
+    warn_high: float | None = None
+
+    def __post_init__(self) -> None:
+        _require_rising(low=self.low, warn_low=self.warn_low, warn_high=self.warn_high, high=self.high)
+
+    def tier(self, kind: str) -> Range:
+        """The bounds of the channel's `limit` or `warning` alarm."""
+        return Range(self.warn_low, self.warn_high) if kind == "warning" else Range(self.low, self.high)
 
 
 class SensorSettings(Section, frozen=True):
-    """When a sensor is not to be believed. Counts are frames, and grow if it often repeats or skips."""
+    """When a sensor is not to be believed. The delays grow if it often repeats or skips."""
 
     ranges: dict[str, Range] = {}
-    stuck_after: Count = 60
-    silent_after: Count = 30
+    error_values: ErrorValues | dict[str, ErrorValues] = []  # of every channel, or of each
+    stuck_after: Delay = 60
+    silent_after: Delay = 30
     hide_stuck: bool = True  # from the fault model, and bridge gaps; off, it sees channels as they came
+
+    def __post_init__(self) -> None:
+        _require_delays(stuck_after=self.stuck_after, silent_after=self.silent_after)
 
 
 class RunGate(Section, frozen=True):
@@ -114,8 +165,9 @@ class MonitorSettings(Section, frozen=True):
     context: list[Name] | None = None
     categories: dict[str, Annotated[list[Name], Meta(min_length=1, max_length=64)]] = {}
     waveforms: dict[Name, Waveform] = {}
+    derived: Annotated[dict[Name, str], Meta(max_length=256)] = {}
     windows: dict[str, Annotated[int, Meta(ge=2, le=4096)]] = {}
-    limits: dict[str, Range] = {}
+    limits: dict[str, Limit] = {}
     thresholds: dict[str, Annotated[float, Meta(gt=0, lt=1)]] = {}
     run: RunGate | None = None
     regime: Regime | None = None
@@ -129,7 +181,7 @@ class MonitorSettings(Section, frozen=True):
 
     @property
     def inputs(self) -> list[str]:
-        """The columns of `Frames.readings`: the channels, then each waveform's features."""
+        """What the sender gives, as in `Frames.readings`: the channels, then each waveform's features."""
         return self.channels + [
             part for name, wave in self.waveforms.items() for part in wave.feature_names(name)
         ]
@@ -138,28 +190,71 @@ class MonitorSettings(Section, frozen=True):
     def numeric_inputs(self) -> list[str]:
         return [name for name in self.inputs if name not in self.categories]
 
+    @property
+    def signals(self) -> list[str]:
+        """What is monitored, as in `Checked.readings`: the inputs, then the derived channels."""
+        return [*self.inputs, *self.derived]
+
+    @property
+    def numeric_signals(self) -> list[str]:
+        return [*self.numeric_inputs, *self.derived]
+
+    @property
+    def derived_from(self) -> dict[str, list[str]]:
+        """The inputs behind each derived channel, also by way of other derived channels."""
+        made_from: dict[str, list[str]] = {}
+        for name, expression in parse_all(self.derived).items():
+            behind = (one for used in channels_in(expression) for one in made_from.get(used, [used]))
+            made_from[name] = list(dict.fromkeys(behind))
+        return made_from
+
+    def flattened(self) -> "MonitorSettings":
+        """These settings with every signal as a plain channel, for a stage that starts from `Checked`."""
+        return replace(self, channels=self.signals, waveforms={}, derived={}) if self.derived else self
+
     def __post_init__(self) -> None:
         seconds(self.horizon)
         seconds(self.no_data_after or 0)
-        inputs = self.inputs
-        if not 1 <= len(inputs) <= MAX_INPUTS:
-            raise InputError(f"an asset needs from 1 to {MAX_INPUTS} channels, and has {len(inputs)}")
-        _require_distinct("channel", [*inputs, *self.waveforms], FRAME_KEYS)
-        channel_alarms = (f"{kind}:{name}" for kind in ("limit", "sensor") for name in inputs)
+        signals, numeric = self.signals, self.numeric_signals
+        if not 1 <= len(signals) <= MAX_INPUTS:
+            raise InputError(f"an asset needs from 1 to {MAX_INPUTS} channels, and has {len(signals)}")
+        self._check_derived()
+        _require_distinct("channel", [*signals, *self.waveforms], FRAME_KEYS)
+        channel_alarms = (f"{kind}:{name}" for kind in ("limit", "warning", "sensor") for name in signals)
         _require_distinct("label", self.labels, (*BUILT_IN_ALARMS, *channel_alarms))
-        numeric = self.numeric_inputs
         _require_known("categories", list(self.categories), self.channels)
-        _require_known("context", self.context or [], inputs)
+        _require_known("context", self.context or [], signals)
         _require_known("windows", list(self.windows), numeric)
         _require_known("limits", list(self.limits), numeric)
-        _require_known("sensors.ranges", list(self.sensors.ranges), numeric)
+        _require_known("sensors.ranges", list(self.sensors.ranges), self.numeric_inputs)
+        if isinstance(self.sensors.error_values, dict):
+            _require_known("sensors.error_values", list(self.sensors.error_values), self.numeric_inputs)
         _require_known("thresholds", list(self.thresholds), self.labels)
         if self.run:
             _require_known("run.channel", [self.run.channel], numeric)
         if self.regime:
-            _require_known("regime.channel", [self.regime.channel], inputs)
+            _require_known("regime.channel", [self.regime.channel], signals)
             if bool(self.regime.edges) == (self.regime.channel in self.categories):
                 raise InputError("regime needs either edges, or a channel that has categories")
+
+    def _check_derived(self) -> None:
+        taken, numeric = {*self.inputs, *self.waveforms, *FRAME_KEYS}, set(self.numeric_signals)
+        if clash := next((name for name in self.derived if name in taken), None):
+            raise InputError(f"derived.{clash}: a frame has a key of that name; choose another")
+        for name, expression in parse_all(self.derived).items():
+            for used in channels_in(expression):
+                if used in self.categories:
+                    raise InputError(f"derived.{name}: {used!r} carries categories, not numbers")
+                if used not in numeric:
+                    hint = nearest(used, sorted(numeric - {name}))
+                    raise InputError(f"derived.{name}: there is no channel {used!r:.80}; {hint}")
+
+
+def _require_rising(**bounds: float | None) -> None:
+    given = [(key, value) for key, value in bounds.items() if value is not None]
+    for (lower_key, lower), (upper_key, upper) in pairwise(given):
+        if not lower < upper:
+            raise InputError(f"{lower_key} ({lower}) must be below {upper_key} ({upper})")
 
 
 def _require_distinct(what: str, names: list[str], reserved: tuple[str, ...]) -> None:

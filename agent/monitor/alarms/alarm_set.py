@@ -6,38 +6,44 @@ import msgspec
 import numpy as np
 
 from agent.errors import InputError
-from agent.monitor.alarms.debounce_kernel import CLEAR, PAUSE, RAISE, debounce, judge_faults, judge_limits
+from agent.monitor.alarms.debounce_kernel import debounce, judge_faults, judge_sensors
 from agent.monitor.alarms.lifecycle import Alarm
+from agent.monitor.alarms.limits import FixedLimits
 from agent.monitor.events import AlarmChange, AlarmEvent, AlarmKind, AlarmStatus, Evidence
-from agent.monitor.frames import Floats
-from agent.monitor.settings import MonitorSettings, Range
-from agent.monitor.signals.checks import Checked, Codes, bounds
+from agent.monitor.frames import Codes, Floats
+from agent.monitor.settings import MonitorSettings, Span
+from agent.monitor.signals.checks import Checked
 from agent.monitor.signals.timing_kernel import SHIFTING, STARTING, STEADY
 
 # The phase from which each kind of alarm is judged. Below it an alarm stays as it is: a worn bearing is not
 # mended by a night's stop.
-_JUDGED_FROM = {"fault": STEADY, "abnormal": STEADY, "limit": SHIFTING, "sensor": STARTING}
-# By a sensor's health: sound, doubted, stuck, silent, out of range.
-_SENSOR_VERDICTS = np.array([CLEAR, PAUSE, RAISE, RAISE, RAISE], np.uint8)
+_JUDGED_FROM = {
+    "fault": STEADY,
+    "abnormal": STEADY,
+    "limit": SHIFTING,
+    "warning": SHIFTING,
+    "sensor": STARTING,
+}
 
 
 class SavedAlarmSet(msgspec.Struct):
     alarms: list[Alarm]
     streaks: dict[str, float]
     weakest: dict[str, float]
+    streak_seconds: dict[str, float] = {}
 
 
 class AlarmSet:
-    """Verdicts have a column per alarm: the faults, `abnormal`, the limits, then the sensors."""
+    """Verdicts have a column per alarm: the faults, `abnormal`, the limits and warnings, then the sensors."""
 
     def __init__(self, settings: MonitorSettings, saved: SavedAlarmSet | None) -> None:
-        self._settings, inputs = settings, settings.inputs
+        self._settings, self._limits = settings, FixedLimits(settings)
         saved = saved or SavedAlarmSet([], {}, {})
         kinds: dict[str, AlarmKind] = {
             **dict.fromkeys(settings.labels, "fault"),
             "abnormal": "abnormal",
-            **dict.fromkeys((f"limit:{name}" for name in settings.limits), "limit"),
-            **dict.fromkeys((f"sensor:{name}" for name in inputs), "sensor"),
+            **self._limits.kinds,
+            **dict.fromkeys((f"sensor:{name}" for name in settings.inputs), "sensor"),
             "no-data": "no-data",
         }
         kept = {alarm.name: alarm for alarm in saved.alarms}
@@ -46,28 +52,32 @@ class AlarmSet:
         self._orphans = [alarm for alarm in kept.values() if alarm.active]
         self._shelved = [alarm for alarm in self.alarms.values() if alarm.shelved_for]
         self._debounced = list(self.alarms.values())[:-1]
-        self._raised = np.array([alarm.raised for alarm in self._debounced], dtype=float)
-        self._streaks = np.array([saved.streaks.get(alarm.name, 0.0) for alarm in self._debounced])
+        self._debouncing = np.array(
+            [
+                (alarm.raised, saved.streaks.get(alarm.name, 0), saved.streak_seconds.get(alarm.name, 0))
+                for alarm in self._debounced
+            ],
+            dtype=float,
+        )
+        self._delays = np.array(
+            [Span.of(settings.alarms.on_delay), Span.of(settings.alarms.off_delay)], float
+        )
         self._judged_from = np.array([_JUDGED_FROM[alarm.kind] for alarm in self._debounced], np.uint8)
 
         self.abnormal_column = len(settings.labels)
         self._weakest = np.array([saved.weakest.get(label, 0.0) for label in settings.labels])
         self._thresholds = np.array([settings.thresholds.get(label, np.nan) for label in settings.labels])
-        self._limit_columns = np.array([inputs.index(name) for name in settings.limits], dtype=int)
-        self._limit_bounds = np.array(
-            [_with_deadband(limit, settings.alarms.deadband) for limit in settings.limits.values()]
-        )
+        self._sensor_count = len(settings.inputs)  # a derived channel has no sensor of its own
         self.probabilities = np.zeros(len(settings.labels))
         self.revision = 0
 
     def new_verdicts(self, frames: Checked) -> Codes:
         """Verdicts with the limits and sensors filled in."""
         verdicts = np.zeros((len(frames), len(self._debounced)), np.uint8)
-        sensors = verdicts.shape[1] - frames.health.shape[1]
-        verdicts[:, sensors:] = _SENSOR_VERDICTS.take(frames.health)
-        if len(self._limit_columns):
-            values = frames.readings.take(self._limit_columns, axis=1)
-            judge_limits(values, self._limit_bounds, verdicts[:, self.abnormal_column + 1 : sensors])
+        sensors = verdicts.shape[1] - self._sensor_count
+        judge_sensors(frames.health, verdicts[:, sensors:])
+        if self._limits.kinds:
+            self._limits.judge(frames, verdicts[:, self.abnormal_column + 1 : sensors])
         return verdicts
 
     def judge_faults(self, probabilities: Floats, decisions: np.ndarray, verdicts: Codes) -> None:
@@ -85,16 +95,9 @@ class AlarmSet:
         explain: Callable[[Alarm, int], list[Evidence]],
     ) -> tuple[list[AlarmEvent], np.ndarray]:
         """The events, and for each frame and alarm whether it stood raised, shelved or not."""
-        raised, timing = np.empty(verdicts.shape, np.uint8), self._settings.alarms
+        raised = np.empty(verdicts.shape, np.uint8)
         changes = debounce(
-            verdicts,
-            frames.phases,
-            self._judged_from,
-            timing.on_delay,
-            timing.off_delay,
-            self._raised,
-            self._streaks,
-            raised,
+            verdicts, frames.elapsed, frames.phases, self._judged_from, self._delays, self._debouncing, raised
         )
         events = self.expire(float(frames.ts[0]), first)
         for row, column in changes:
@@ -126,8 +129,7 @@ class AlarmSet:
 
     def reset(self, name: str, ts: float, frame: int) -> list[AlarmEvent]:
         alarm = self.alarms[name]
-        column = self._debounced.index(alarm)
-        self._raised[column] = self._streaks[column] = 0
+        self._debouncing[self._debounced.index(alarm)] = 0
         return self.report(alarm, alarm.clear(ts), ts, frame)
 
     def named(self, name: str) -> Alarm:
@@ -151,23 +153,9 @@ class AlarmSet:
 
     def saved(self) -> SavedAlarmSet:
         alarms = [alarm for alarm in self.alarms.values() if alarm != Alarm(alarm.name, alarm.kind)]
-        streaks = {
-            alarm.name: streak
-            for alarm, streak in zip(self._debounced, self._streaks.tolist(), strict=True)
-            if streak
-        }
-        return SavedAlarmSet(
-            alarms + self._orphans,
-            streaks,
-            dict(zip(self._settings.labels, self._weakest.tolist(), strict=True)),
+        streaks, seconds = (
+            {alarm.name: count for alarm, count in zip(self._debounced, counts, strict=True) if count}
+            for counts in self._debouncing.T[1:].tolist()
         )
-
-
-def _with_deadband(limit: Range, deadband: float) -> tuple[float, float, float, float]:
-    """The band is a share of the allowed range, or a fifth of that share of a one-sided limit."""
-    low, high = bounds(limit, np.inf)
-    if limit.low is not None and limit.high is not None:
-        band = min(deadband, 0.4) * (high - low)
-    else:
-        band = deadband / 5 * abs(limit.low or limit.high or 0)
-    return low, low + band, high - band, high
+        weakest = dict(zip(self._settings.labels, self._weakest.tolist(), strict=True))
+        return SavedAlarmSet(alarms + self._orphans, streaks, weakest, seconds)

@@ -1,11 +1,13 @@
-"""Per-frame loops that give verdicts on faults and limits, and debounce every alarm's verdicts."""
+"""Per-frame loops that give verdicts on faults, limits and sensors, and debounce every alarm's verdicts."""
 
 from typing import Any
 
 import cython
 from cython.cimports.libc.math import isnan
 
-# One frame's verdict on one alarm. HOLD is the deadband; PAUSE leaves the alarm and its delays as they are.
+from agent.monitor.signals.sensors_kernel import DOUBTED
+
+# One frame's verdict on one alarm. HOLD is the deadband; PAUSE neither completes a delay nor resets it.
 CLEAR, HOLD, RAISE, PAUSE = range(4)
 _clear = cython.declare(cython.uchar, CLEAR)
 _hold = cython.declare(cython.uchar, HOLD)
@@ -44,7 +46,9 @@ def judge_faults(
 
 
 def judge_limits(
-    values: cython.double[:, :], bounds: cython.double[:, ::1], verdicts: cython.uchar[:, :]
+    values: cython.double[:, :],
+    bounds: cython.double[:, ::1],
+    verdicts: cython.uchar[:, :],
 ) -> None:
     """`bounds` has a row per limit: low, low with its deadband, high with its deadband, high."""
     row: cython.Py_ssize_t
@@ -60,27 +64,50 @@ def judge_limits(
                 verdicts[row, limit] = _hold
 
 
+def judge_sensors(health: cython.uchar[:, ::1], verdicts: cython.uchar[:, :]) -> None:
+    """`verdicts` starts as CLEAR, and has a column for each of the first columns of `health`."""
+    row: cython.Py_ssize_t
+    sensor: cython.Py_ssize_t
+    doubted: cython.uchar = DOUBTED
+    for row in range(verdicts.shape[0]):
+        for sensor in range(verdicts.shape[1]):
+            if health[row, sensor] >= doubted:
+                verdicts[row, sensor] = _pause if health[row, sensor] == doubted else _raise
+
+
 def debounce(
     verdicts: cython.uchar[:, ::1],
+    elapsed: cython.double[::1],
     phases: cython.uchar[::1],
     least_phase: cython.uchar[::1],
-    on_delay: cython.double,
-    off_delay: cython.double,
-    raised: cython.double[::1],
-    streak: cython.double[::1],
+    delays: cython.double[:, ::1],
+    state: cython.double[:, ::1],
     active: cython.uchar[:, ::1],
 ) -> list[Any]:
-    """Fill `active`, and return (row, alarm) for each change. An alarm pauses below its `least_phase`."""
+    """Fill `active`, and return (row, alarm) for each change. An alarm pauses below its `least_phase`.
+
+    `delays` are the on and the off `Span`. `state` has a row per alarm: whether it is raised, and the frames
+    and the seconds of its streak of verdicts to the contrary.
+    """
     row: cython.Py_ssize_t
     alarm: cython.Py_ssize_t
     changes = []
     for row in range(verdicts.shape[0]):
         for alarm in range(verdicts.shape[1]):
             verdict: cython.uchar = verdicts[row, alarm]
-            if verdict != _pause and phases[row] >= least_phase[alarm]:
-                streak[alarm] = streak[alarm] + 1 if verdict == (_clear if raised[alarm] else _raise) else 0
-                if streak[alarm] >= (off_delay if raised[alarm] else on_delay):
-                    raised[alarm], streak[alarm] = not raised[alarm], 0
+            raised: cython.Py_ssize_t = state[alarm, 0] != 0
+            if phases[row] < least_phase[alarm]:
+                pass
+            elif verdict == (_clear if raised else _raise):
+                state[alarm, 1] += 1
+                state[alarm, 2] += elapsed[row]
+                if state[alarm, 1] >= delays[raised, 0] and state[alarm, 2] >= delays[raised, 1]:
+                    raised = not raised
+                    state[alarm, 0], state[alarm, 1], state[alarm, 2] = raised, 0, 0
                     changes.append((row, alarm))
-            active[row, alarm] = raised[alarm] != 0
+            elif verdict != _pause:
+                state[alarm, 1] = state[alarm, 2] = 0
+            elif state[alarm, 1]:  # Time passes between a slow channel's readings too.
+                state[alarm, 2] += elapsed[row]
+            active[row, alarm] = raised != 0
     return changes

@@ -10,10 +10,16 @@ from agent.monitor.events import Evidence
 from agent.monitor.frames import Floats
 from agent.monitor.settings import MonitorSettings
 from agent.monitor.signals.checks import Checked, bounds
-from agent.monitor.signals.sensors_kernel import OUT_OF_RANGE, SILENT, STUCK
+from agent.monitor.signals.sensors_kernel import ERROR_VALUE, OUT_OF_RANGE, SILENT, STUCK, SUSPECT
 
 _MOST_CHANNELS = 5
-_SENSOR_NOTES = {STUCK: "stuck", SILENT: "silent", OUT_OF_RANGE: "out of range"}
+_SENSOR_NOTES = {
+    STUCK: "stuck",
+    SILENT: "silent",
+    OUT_OF_RANGE: "out of range",
+    SUSPECT: "error value",
+    ERROR_VALUE: "error value",
+}
 
 
 def explain(
@@ -24,10 +30,10 @@ def explain(
     alarm: Alarm,
     row: int,
 ) -> list[Evidence]:
-    inputs, usual = settings.inputs, reference.channels if reference else {}
+    signals, usual = settings.signals, reference.channels if reference else {}
 
     def of(column: int, note: str | None = None) -> Evidence:
-        name, value = inputs[column], float(frames.given[row, column])
+        name, value = signals[column], float(frames.given[row, column])
         centre, spread = usual.get(name, (None, math.nan))
         sigma = (value - (centre or 0)) / spread
         return Evidence(
@@ -38,17 +44,17 @@ def explain(
             note,
         )
 
-    if alarm.kind in ("limit", "sensor"):
+    if alarm.kind in ("limit", "warning", "sensor"):
         channel = alarm.name.partition(":")[2]
-        column = inputs.index(channel)
+        column = signals.index(channel)
         if alarm.kind == "sensor":
             return [of(column, _SENSOR_NOTES[frames.health[row, column]])]
-        low, high = bounds(settings.limits[channel], math.inf)
-        return [of(column, f"below {low:g}" if frames.readings[row, column] < low else f"above {high:g}")]
+        low, high = bounds(settings.limits[channel].tier(alarm.kind), math.inf)
+        return [of(column, f"below {low:g}" if frames.given[row, column] < low else f"above {high:g}")]
 
     weights = blame[row]
     if alarm.kind == "fault":
-        centres, spreads = np.array([usual.get(name, (math.nan, 1)) for name in inputs]).T
+        centres, spreads = np.array([usual.get(name, (math.nan, 1)) for name in signals]).T
         weights = np.nan_to_num(np.abs(frames.readings[row] - centres) / spreads) * (
             frames.health[row] < STUCK
         )

@@ -18,9 +18,9 @@ class SavedFeatures(msgspec.Struct):
 
 class Features:
     def __init__(self, settings: MonitorSettings, saved: SavedFeatures | None = None) -> None:
-        self._settings, inputs = settings, settings.inputs
-        self._column = {name: column for column, name in enumerate(inputs)}
-        numeric = settings.numeric_inputs
+        self._settings, signals = settings, settings.signals
+        self._column = {name: column for column, name in enumerate(signals)}
+        numeric = settings.numeric_signals
         self._numeric = np.array([self._column[name] for name in numeric], dtype=int)
 
         self.names = list(numeric)
@@ -37,7 +37,7 @@ class Features:
             self._tails[channel] = np.append(np.full(length, np.nan), kept)[1 - length :]
 
         self._first_held = 0 if settings.sensors.hide_stuck else len(settings.channels)
-        self._holding = inputs[self._first_held :]
+        self._holding = signals[self._first_held :]
         self._held = saved.held.under(self._holding)[0] if saved else np.full(len(self._holding), np.nan)
 
     def compute(self, frames: Checked) -> Floats:

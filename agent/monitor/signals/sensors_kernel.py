@@ -1,21 +1,27 @@
-"""The per-frame loop that judges each sensor's health."""
+"""The per-frame loop that finds stuck and silent sensors."""
 
 from typing import Any
 
 import cython
-from cython.cimports.libc.math import NAN, isnan
+from cython.cimports.libc.math import NAN, fabs, isnan
 
 from agent.monitor.signals.timing_kernel import STOPPED
 
-# A sensor's health. A doubted one has repeated itself unusually often, but is not yet called stuck.
-SOUND, DOUBTED, STUCK, SILENT, OUT_OF_RANGE = range(5)
+# A sensor's health. A doubted one has repeated itself unusually often, but is not yet called stuck. A suspect
+# one gives an error value that could also be a true reading. Above STUCK there is no reading.
+SOUND, DOUBTED, STUCK, SUSPECT, SILENT, OUT_OF_RANGE, ERROR_VALUE = range(7)
+_sound = cython.declare(cython.uchar, SOUND)
+_doubted = cython.declare(cython.uchar, DOUBTED)
+_stuck = cython.declare(cython.uchar, STUCK)
+_silent = cython.declare(cython.uchar, SILENT)
 
 
+@cython.final
 @cython.cclass
 class SensorCheck:
-    """Finds stuck, silent and out-of-range sensors. `state` is (ROWS, inputs), and starts as zeros."""
+    """Judges each sensor against its own habits. `state` is (ROWS, inputs), and starts as zeros."""
 
-    ROWS = 8
+    ROWS = 12
 
     last: cython.double[::1]
     repeats: cython.double[::1]
@@ -25,29 +31,30 @@ class SensorCheck:
     changes: cython.double[::1]
     frames: cython.double[::1]
     age: cython.double[::1]
-    low: cython.double[::1]
-    high: cython.double[::1]
-    stuck_after: cython.double
-    silent_after: cython.double
+    changed_at: cython.double[::1]  # the `age` at the last change
+    heard_at: cython.double[::1]  # and at the last reading
+    step: cython.double[::1]  # the size of the last change
+    even_steps: cython.double[::1]  # the share of recent changes that were the size of the one before
+    stuck_frames: cython.double
+    stuck_seconds: cython.double
+    silent_frames: cython.double
+    silent_seconds: cython.double
     young_frames: cython.double
     young_seconds: cython.double
     first_burst: cython.Py_ssize_t  # the columns from here on are waveforms' features
+    gated: cython.bint  # whether a run gate tells a stop from a sensor that has died at zero
 
     def __init__(
-        self,
-        state: Any,
-        low: Any,
-        high: Any,
-        stuck_after: float,
-        silent_after: float,
-        young_frames: float,
-        young_seconds: float,
-        first_burst: int,
+        self, state: Any, stuck_after: Any, silent_after: Any, youth: Any, first_burst: int, gated: bool
     ) -> None:
+        """`stuck_after`, `silent_after` and `youth` are each a `Span`."""
         self.last, self.repeats, self.usual_repeats, self.gap, self.usual_gap = state[:5]
-        self.changes, self.frames, self.age = state[5:]
-        self.low, self.high, self.stuck_after, self.silent_after = low, high, stuck_after, silent_after
-        self.young_frames, self.young_seconds, self.first_burst = young_frames, young_seconds, first_burst
+        self.changes, self.frames, self.age, self.changed_at, self.heard_at = state[5:10]
+        self.step, self.even_steps = state[10:]
+        self.stuck_frames, self.stuck_seconds = stuck_after
+        self.silent_frames, self.silent_seconds = silent_after
+        self.young_frames, self.young_seconds = youth
+        self.first_burst, self.gated = first_burst, gated
 
     def check(
         self,
@@ -56,55 +63,97 @@ class SensorCheck:
         phases: cython.uchar[::1],
         health: cython.uchar[:, ::1],
     ) -> None:
-        """Fill `health`, which starts as SOUND, and blank the readings that cannot be true."""
+        """Finish the `health` that `ValueCheck` began, and blank the readings that cannot be true."""
         row: cython.Py_ssize_t
         channel: cython.Py_ssize_t
         stopped: cython.uchar = STOPPED
         for row in range(readings.shape[0]):
             for channel in range(readings.shape[1]):
                 value: cython.double = readings[row, channel]
-                if value < self.low[channel] or value > self.high[channel]:
+                if health[row, channel] > _stuck:
                     readings[row, channel] = NAN
-                    health[row, channel] = OUT_OF_RANGE
-                elif phases[row] != stopped:
+                elif phases[row] == stopped:
+                    health[row, channel] = _sound
+                else:
                     self.frames[channel] += 1
                     self.age[channel] += elapsed[row]
+                    wild: cython.bint = health[row, channel] == _stuck
                     health[row, channel] = (
-                        self._absent(channel) if isnan(value) else self._present(channel, value)
+                        self._absent(channel) if isnan(value) else self._present(channel, value, wild)
                     )
 
     @cython.cfunc
+    @cython.exceptval(check=False)
     def _young(self, channel: cython.Py_ssize_t) -> cython.bint:
         return self.frames[channel] < self.young_frames or self.age[channel] < self.young_seconds
 
     @cython.cfunc
+    @cython.exceptval(check=False)
+    def _long_gap(self, channel: cython.Py_ssize_t) -> cython.bint:
+        lasted: cython.double = self.age[channel] - self.heard_at[channel]
+        return self.gap[channel] >= self.silent_frames and lasted >= self.silent_seconds
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def _long_run(self, channel: cython.Py_ssize_t) -> cython.bint:
+        usual: cython.double = self.usual_repeats[channel]
+        # A coarse channel, such as whole degrees, may flicker for days and then sit still for hours.
+        coarse: cython.bint = usual >= 3 and self.even_steps[channel] > 0.75
+        lasted: cython.double = self.age[channel] - self.changed_at[channel]
+        return self.repeats[channel] >= max(self.stuck_frames, 4 * usual) and lasted >= max(
+            self.stuck_seconds, 86400 * coarse
+        )
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
     def _absent(self, channel: cython.Py_ssize_t) -> cython.uchar:
         self.gap[channel] += 1
         if channel >= self.first_burst and self.changes[channel] < 2 and self._young(channel):
-            return SOUND  # It takes two bursts to know how often they come.
-        return SILENT if self.gap[channel] >= max(self.silent_after, 4 * self.usual_gap[channel]) else SOUND
+            return _sound  # It takes two bursts to know how often they come.
+        unusual: cython.bint = self.gap[channel] >= 4 * self.usual_gap[channel]
+        return _silent if unusual and self._long_gap(channel) else _sound
 
     @cython.cfunc
-    def _present(self, channel: cython.Py_ssize_t, value: cython.double) -> cython.uchar:
+    @cython.exceptval(check=False)
+    @cython.inline
+    def _present(self, channel: cython.Py_ssize_t, value: cython.double, wild: cython.bint) -> cython.uchar:
         # While a sensor is young, any gap or run of equal values that ends is taken as its habit.
         young: cython.bint = self._young(channel)
-        if young or self.gap[channel] < self.silent_after:
-            self.usual_gap[channel] = max(self.usual_gap[channel], self.gap[channel])
-        self.gap[channel] = 0
-        limit: cython.double = max(self.stuck_after, 4 * self.usual_repeats[channel])
+        if self.gap[channel] > self.usual_gap[channel] and (young or not self._long_gap(channel)):
+            self.usual_gap[channel] = self.gap[channel]
+        self.gap[channel], self.heard_at[channel] = 0, self.age[channel]
         if value != self.last[channel]:
-            if young or self.repeats[channel] < limit:
-                self.usual_repeats[channel] = max(self.usual_repeats[channel], self.repeats[channel])
-            self.last[channel], self.repeats[channel] = value, 0
-            self.changes[channel] += 1
-            return 0
+            self._changed(channel, value, young)
+            return _sound
+        usual: cython.double = self.usual_repeats[channel]
         self.repeats[channel] += 1
+        if value == 0 and not self.gated:
+            return _sound  # a stop
+        if wild and usual < 15:  # unless the channel is known to park
+            return _stuck
         # Set points and status flags hold still by nature, so only a lively channel can be stuck.
         readings_before: cython.double = (
             self.frames[channel] / (1 + self.usual_gap[channel]) - self.repeats[channel]
         )
         if self.changes[channel] < max(50, (0.9 if young else 0.05) * readings_before):
-            return SOUND
-        if self.repeats[channel] >= limit:
-            return STUCK
-        return DOUBTED if self.repeats[channel] > 2 * self.usual_repeats[channel] + 1 else SOUND
+            return _sound
+        if self._long_run(channel):
+            return _stuck
+        return _doubted if self.repeats[channel] > 2 * usual + 1 else _sound
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    @cython.inline
+    def _changed(self, channel: cython.Py_ssize_t, value: cython.double, young: cython.bint) -> cython.void:
+        usual: cython.double = self.usual_repeats[channel]
+        if self.repeats[channel] > usual and (young or not self._long_run(channel)):
+            # Later it takes many runs to move the habit, so that one freeze does not excuse a longer one.
+            most: cython.double = self.repeats[channel] if young else 1.25 * usual + 1
+            self.usual_repeats[channel] = min(self.repeats[channel], most)
+        step: cython.double = fabs(value - self.last[channel])
+        if usual:
+            even: cython.bint = fabs(step - self.step[channel]) < 0.25 * step
+            self.even_steps[channel] += (even - self.even_steps[channel]) / 32
+        self.last[channel], self.step[channel] = value, step
+        self.repeats[channel], self.changed_at[channel] = 0, self.age[channel]
+        self.changes[channel] += 1
