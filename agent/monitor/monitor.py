@@ -13,20 +13,21 @@ import numpy as np
 from agent.errors import InputError
 from agent.monitor.alarms.alarm_set import AlarmSet, SavedAlarmSet
 from agent.monitor.alarms.debounce_kernel import HOLD, PAUSE
-from agent.monitor.alarms.evidence import explain
+from agent.monitor.alarms.evidence import Explainer
 from agent.monitor.alarms.lifecycle import Alarm
-from agent.monitor.baseline.baseline import Baseline, SavedBaseline
-from agent.monitor.events import AlarmStatus, AssetState, ChannelTrend, Condition, DriftEvent, Event, Trend
+from agent.monitor.baseline.baseline import Baseline
+from agent.monitor.events import AlarmStatus, AssetState, Condition, DriftEvent, Event, Evidence, Trend
 from agent.monitor.faults.alignment import Alignment
 from agent.monitor.faults.history import History
 from agent.monitor.faults.journal import Journal
 from agent.monitor.faults.labels import Label
 from agent.monitor.faults.model import FaultModel, SavedFaults
 from agent.monitor.frames import Floats, Frames
+from agent.monitor.saved_watch import SavedWatch, load_watch
 from agent.monitor.saving import pack, unpack
 from agent.monitor.settings import MonitorSettings
-from agent.monitor.signals.checks import Checked, SavedSignals, Signals
-from agent.monitor.signals.features import Features, SavedFeatures
+from agent.monitor.signals.checks import Checked, Signals
+from agent.monitor.signals.features import Features
 from agent.monitor.signals.timing_kernel import STEADY, STOPPED
 from agent.times import seconds
 from ihomer_lite import Learner
@@ -34,6 +35,8 @@ from ihomer_lite import Learner
 _MOST_ROWS_AT_ONCE = 1024
 # Channels that one change moves cross their limits at different times.
 _FRAMES_PER_SHIFT = 1000
+# With limits this many times wider than usual, an asset is `learning` rather than `normal`.
+_UNFAMILIAR = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,21 +50,6 @@ class Outcome:
     abnormal: np.ndarray  # (n,) bool, debounced, from the baseline alone
     running: np.ndarray  # (n,) bool
     severity: Floats  # (n,) near 0 when healthy, 1 at the limit of `abnormal`; 0 without a baseline
-
-
-class _Undo(msgspec.Struct):
-    action: str
-    ts: float
-    baseline: bytes
-
-
-class _SavedWatch(msgspec.Struct):
-    frames: int
-    last_shift: int
-    signals: SavedSignals
-    features: SavedFeatures
-    baseline: SavedBaseline
-    undo: _Undo | None = None
 
 
 class Monitor:
@@ -82,11 +70,11 @@ class Monitor:
         saved: Mapping[str, bytes] = {},
     ) -> None:
         self.settings, self._history, self._label_delay = settings, history, label_delay
-        watch = unpack(saved["signals"], _SavedWatch) if "signals" in saved else None
+        watch = load_watch(saved["signals"], settings) if "signals" in saved else None
         self.frames, self._last_shift = (watch.frames, watch.last_shift) if watch else (0, -_FRAMES_PER_SHIFT)
         self._signals = Signals(settings, watch.signals if watch else None)
         self._features = Features(settings, watch.features if watch else None)
-        self._baseline = Baseline(settings.flattened(), watch.baseline if watch else None)
+        self._baseline = Baseline(settings, watch.baseline if watch else None)
         self._alarm_set = AlarmSet(
             settings, unpack(saved["alarms"], SavedAlarmSet) if "alarms" in saved else None
         )
@@ -104,8 +92,9 @@ class Monitor:
             )
             self._idle_model = b""
         self._silent_for = self._wall_time = 0.0
-        self._undo = watch.undo if watch else None
-        self._latest: tuple[Floats, Floats] | None = None  # the last frame's readings and blame
+        self._steps_reported = self._baseline.changed
+        self._latest: Explainer | None = None  # of the last frame
+        self._latest_judged: Explainer | None = None
 
     @property
     def model(self) -> Learner | None:
@@ -146,13 +135,13 @@ class Monitor:
 
     def label(self, label: Label) -> bool:
         """Join a work order to the history and start learning it. False for a resend."""
-        return self._journal.add(label) and self._labels_changed(label)
+        return self._journal.add(label) and self._labels_changed(label.id, label)
 
     def amend(self, label: Label) -> bool:
-        return self._journal.amend(label) and self._labels_changed(label)
+        return self._journal.amend(label) and self._labels_changed(label.id, label)
 
     def retract(self, label_id: str) -> bool:
-        return self._journal.retract(label_id) and self._labels_changed(None)
+        return self._journal.retract(label_id) and self._labels_changed(label_id, None)
 
     def finish_training(self) -> None:
         """Learn at once what would be spread over the next frames, for when none will come."""
@@ -176,32 +165,41 @@ class Monitor:
 
     def rebaseline(self) -> list[Event]:
         """Learn what is normal afresh. What was learnt about faults is kept."""
-        self._restart("rebaseline")
+        self._baseline.restart()
         self._signals.forget_habits()
-        alarms = [*self.settings.labels, "abnormal"]
-        return [event for name in alarms for event in self._alarm_set.reset(name, self._now, self.frames)]
+        return self._reset([*self.settings.labels, "abnormal", "changed"])
 
     def dismiss(self, alarm: str | None) -> list[Event]:
         """Clear an alarm that was nothing, or with None those of the baseline, and learn it as normal."""
-        if alarm is not None and self.alarm(alarm).kind not in ("abnormal", "changed"):
+        alarms, baseline = self._alarm_set.alarms, self._baseline
+        chosen = self._alarm_set.named(alarm) if alarm else None
+        if chosen and chosen.kind not in ("abnormal", "changed", "fault"):
             raise InputError(f"{alarm} cannot be dismissed; mend its cause, change its setting or shelve it")
-        abnormal = self._alarm_set.alarms["abnormal"]
-        answered = abnormal.since is None or (self._undo and self._undo.ts >= abnormal.since)
-        if alarm == "changed" or (answered and not abnormal.raised):
+        changed = alarms["changed"].raised and alarm in (None, "changed")
+        # An episode that has passed is meant only if nothing else can be.
+        episode = alarm != "changed" and (alarms["abnormal"].raised or (baseline.has_episode and not changed))
+        label = None
+        if chosen and chosen.kind == "fault":
+            label, episode = self._deny(chosen), alarms["abnormal"].raised
+        elif not episode and not changed:
             raise InputError("there is nothing to dismiss; to learn what is normal afresh, rebaseline")
-        self._restart("dismiss")
-        return [*self._alarm_set.reset("abnormal", self._now, self.frames)]
+        baseline.dismiss(episode=episode, changed=changed, label=label)
+        return self._reset([*[alarm] * bool(label), *["abnormal"] * episode, *["changed"] * changed])  # type: ignore[list-item]
 
     def undo(self, action: str | None = None) -> tuple[str, list[Event]]:
-        """Take back the last `dismiss` or `rebaseline`, and say which. With `action`, it must be that one."""
-        if not (last := self._undo):
+        """Take back the last `dismiss` or `rebaseline`, and say which. With `action`, it must be that one.
+
+        `abnormal` rises again with the next frames, if their readings are still off.
+        """
+        if not (last := self._baseline.undoable):
             raise InputError("there is no dismiss or rebaseline to undo")
         if action not in (None, last.action):
             raise InputError(f"the last action was {last.action}, not {action}; `ihomer undo` takes it back")
-        revision = self._baseline.revision
-        Baseline.__init__(self._baseline, self.settings.flattened(), unpack(last.baseline, SavedBaseline))
-        self._baseline.revision, self._undo = revision + 1, None
-        return last.action, []
+        if last.label in self._journal.entries:
+            self.retract(last.label)
+        self._baseline.undo()
+        self._latest = self._latest_judged = None
+        return last.action, self._report_changed(self._now, self.frames)
 
     def adopt(self, model: Learner) -> None:
         """Name faults with `model`, against this asset's own baseline, its own labels learnt on top."""
@@ -217,7 +215,10 @@ class Monitor:
             ("stopped", not self._signals.gate.running),
             ("alarm", any(self._alarm_set.alarms[name].kind != "warning" for name in active)),
             ("warning", bool(active)),
-            ("learning", progress < 1),
+            (
+                "learning",
+                progress < 1 or bool(self._latest_judged and self._latest_judged.novelty > _UNFAMILIAR),
+            ),
             ("normal", True),
         ]
         return AssetState(
@@ -229,9 +230,9 @@ class Monitor:
                 zip(self.settings.labels, self._alarm_set.probabilities.tolist(), strict=True)
             ),
             alarms=active,
-            severity=self._severity(progress),
-            context=self.settings.context or [],
-            counters=[],
+            severity=self._severity,
+            context=self._baseline.roles.context,
+            counters=self._baseline.roles.counters,
             shelved=[name for name, alarm in self._alarm_set.alarms.items() if alarm.shelved_for],
         )
 
@@ -239,32 +240,24 @@ class Monitor:
         """The latest readings against what they should be; None before any frame."""
         if not self._latest:
             return None
-        regime = max(int(self._signals.gate.regime), 0)
-        reference = self._baseline.references.get(self._baseline.baseline_id(regime))
-        usual = reference.channels if reference and reference.frozen else {}
-        channels = {
-            name: ChannelTrend(
-                value if math.isfinite(value) else None,
-                *((usual[name][0], blame) if name in usual else (None, None)),
-            )
-            for name, value, blame in zip(
-                self.settings.signals, *(row.tolist() for row in self._latest), strict=True
-            )
-        }
-        severity = self._severity(self._baseline.progress(regime))
-        return Trend(ts=self._signals.clock.now, severity=severity, channels=channels)
+        return Trend(ts=self._signals.clock.now, severity=self._severity, channels=self._latest.trends())
 
     def alarm(self, name: str) -> AlarmStatus:
-        if name == "changed" and name not in self._alarm_set.alarms:
-            return Alarm(name, "changed").status(None)
-        return self._alarm_set.status(self._alarm_set.named(name))
+        """The evidence of `abnormal` and `changed` is that of the latest frame that was judged."""
+        alarm = self._alarm_set.named(name)
+        status = self._alarm_set.status(alarm)
+        explain = self._latest_judged
+        if not (explain and alarm.raised and alarm.kind in ("abnormal", "changed")):
+            return status
+        evidence = explain(alarm, -1) if alarm.kind == "abnormal" else explain.changes(self._baseline.changed)
+        return msgspec.structs.replace(status, evidence=evidence or status.evidence)
 
     def save(self, part: str) -> bytes:
         if part == "alarms":
             return pack(self._alarm_set.saved())
         if part == "signals":
             stages = self._signals.saved(), self._features.saved(), self._baseline.saved()
-            return pack(_SavedWatch(self.frames, self._last_shift, *stages, self._undo))
+            return SavedWatch(self.frames, self._last_shift, *stages).packed()
         return pack(self._faults.saved()) if self._faults else self._idle_model
 
     def revision(self, part: str) -> int:
@@ -284,18 +277,45 @@ class Monitor:
     def _now(self) -> float:
         return self._signals.clock.now + self._silent_for if self.frames else self._wall_time
 
-    def _severity(self, progress: float) -> float | None:
-        if progress < 1:
-            return None
-        return float(self._latest[1].max()) if self._latest else 0.0
+    @property
+    def _severity(self) -> float | None:
+        return self._baseline.severity(max(int(self._signals.gate.regime), 0))
 
-    def _restart(self, action: str) -> None:
-        self._undo = _Undo(action, self._now, pack(self._baseline.saved()))
-        self._baseline.restart()
+    def _reset(self, alarms: list[str]) -> list[Event]:
+        self._latest = self._latest_judged = None
+        return [event for name in alarms for event in self._alarm_set.reset(name, self._now, self.frames)]
 
-    def _labels_changed(self, label: Label | None) -> bool:
+    def _deny(self, fault: Alarm) -> str:
+        """Teach that a named fault was absent while its alarm stood. Returns the label's id."""
+        if not fault.raised or fault.since is None:
+            raise InputError(
+                f"{fault.name} is not active; to correct a past alarm, send a label with {fault.name}=false"
+            )
+        label = Label(
+            f"dismissed-{self.frames}-{fault.name}"[:128],
+            min(fault.since, self._now),
+            self._now,
+            {fault.name: False},
+        )
+        (self.amend if label.id in self._journal.entries else self.label)(label)
+        return label.id
+
+    def _report_changed(self, ts: float, frame: int) -> list[Event]:
+        """Bring the alarm `changed` in line with the steps that the baseline has adopted."""
+        alarm, steps = self._alarm_set.alarms["changed"], self._baseline.changed
+        if not steps:
+            return [*self._alarm_set.reset("changed", ts, frame)] if alarm.raised else []
+        if alarm.raised and steps == self._steps_reported:
+            return []
+        more, self._steps_reported = steps.items() - self._steps_reported.items(), steps
+        evidence = self._latest.changes(steps) if self._latest else [Evidence(name, None) for name in steps]
+        change = alarm.rise(ts, evidence) if not alarm.raised else alarm.escalate(evidence) if more else None
+        return [*self._alarm_set.report(alarm, change, ts, frame)]
+
+    def _labels_changed(self, label_id: str, label: Label | None) -> bool:
+        self._baseline.retract(label_id)
         if label and any(label.labels.values()):
-            self._baseline.exclude(*self._journal.reach(label))
+            self._baseline.exclude(label_id, *self._journal.reach(label))
         if self._faults:
             self._faults.catch_up()
         return True
@@ -315,11 +335,10 @@ class Monitor:
             [*alarm_set.report(no_data, no_data.clear(ts), ts, first)] if no_data.raised else []
         )
 
-        verdicts, abnormal = alarm_set.new_verdicts(frames), alarm_set.abnormal_column
-        judgement = self._baseline.judge(regime, frames, verdicts[:, abnormal])
-        was_abnormal = alarm_set.alarms["abnormal"].raised
-        if not judgement.judged:  # A regime with no baseline cannot say that the trouble is over.
-            verdicts[:, abnormal] = PAUSE
+        judgement = self._baseline.judge(regime, frames, alarm_set.alarms["abnormal"].raised)
+        frames, abnormal = judgement.frames, alarm_set.abnormal_column
+        verdicts = alarm_set.new_verdicts(frames)
+        verdicts[:, abnormal] = judgement.verdicts
         features = self._features.compute(frames)
         probabilities, decisions = np.empty((len(frames), 0)), np.empty((len(frames), 0), bool)
         if self._faults:
@@ -327,14 +346,11 @@ class Monitor:
             alarm_set.judge_faults(probabilities, decisions, verdicts)
             if not self._alignment.ready(self._faults.model, baseline_id):
                 verdicts[:, :abnormal] = PAUSE
-        why = partial(
-            explain, self.settings, self._baseline.references.get(baseline_id), frames, judgement.blame
-        )
-        changes, raised = alarm_set.advance(frames, first, verdicts, probabilities, why)
+        explain = Explainer(self.settings, judgement, self._baseline.references.get(baseline_id))
+        escalations = partial(self._baseline.escalations, judgement)
+        changes, raised = alarm_set.advance(frames, first, verdicts, probabilities, explain, escalations)
         events += changes
-        if self.settings.regime and _falls(was_abnormal, raised[:, abnormal]):
-            self._baseline.calm(regime)
-        if drifts := self._drifts(frames, judgement.shifts):
+        if drifts := self._drifts(frames, judgement.drifts):
             events = sorted(events + drifts, key=lambda event: event.frame)
 
         if self._history:
@@ -347,13 +363,14 @@ class Monitor:
             steady = frames.phases == STEADY
             rows = frames.ts[steady], features[steady]
             self._history.append(self._features.names, *rows, baseline_id, judgement.judged, suspect[steady])
-        if judgement.judged or not was_abnormal:
-            self._baseline.learn(regime, frames)
-        self.frames += len(frames)
-        blame, running = judgement.blame * self.settings.baseline.sensitivity, frames.phases != STOPPED
-        self._latest = frames.readings[-1], blame[-1]
+        self.frames, self._latest = first + len(frames), explain.last()
+        if judgement.judged and frames.phases[-1] == STEADY:
+            self._latest_judged = self._latest
+        if self._baseline.settle(regime):
+            events += self._report_changed(float(frames.ts[-1]), self.frames - 1)
+        running = frames.phases != STOPPED
         return Outcome(
-            events, frames.ts, probabilities, decisions, raised[:, abnormal], running, blame.max(axis=1)
+            events, frames.ts, probabilities, decisions, raised[:, abnormal], running, judgement.severity
         )
 
     def _drifts(self, frames: Checked, shifts: list[tuple[int, list[str]]]) -> list[Event]:
@@ -365,7 +382,7 @@ class Monitor:
         for row, channels in shifts:
             if self.frames + row - self._last_shift >= _FRAMES_PER_SHIFT:
                 found.append(
-                    (row, "input", channels, "kept the baseline; rebaseline if this is the new normal")
+                    (row, "input", channels, "kept the baseline; dismiss the alarm if this is the new normal")
                 )
             self._last_shift = self.frames + row
         return [
@@ -381,7 +398,3 @@ class Monitor:
             return Outcome([], np.empty(0), none, none > 0, np.empty(0, bool), np.empty(0, bool), np.empty(0))
         arrays = [np.concatenate([getattr(part, field) for part in parts]) for field in Outcome.__slots__[1:]]
         return Outcome([event for part in parts for event in part.events], *arrays)
-
-
-def _falls(before: bool, flags: np.ndarray) -> bool:
-    return bool((np.append(before, flags[:-1]) > flags).any())

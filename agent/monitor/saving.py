@@ -8,8 +8,6 @@ import numpy as np
 
 from agent.monitor.frames import Floats
 
-FORMAT = 1
-
 T = TypeVar("T")
 
 
@@ -30,22 +28,29 @@ class Table(msgspec.Struct):
         return np.ascontiguousarray(padded[:, [column.get(name, -1) for name in names]], dtype=np.float64)
 
 
-def pack(state: object) -> bytes:
-    return msgspec.msgpack.encode((FORMAT, state), enc_hook=_from_array)
+def pack(state: object, version: int = 1) -> bytes:
+    return msgspec.msgpack.encode((version, state), enc_hook=_from_array)
 
 
-def unpack(data: bytes, kind: type[T]) -> T:
+def format_of(data: bytes) -> int:
+    return msgspec.msgpack.decode(data, type=tuple[int, msgspec.Raw])[0]
+
+
+def unpack(data: bytes, kind: type[T], version: int = 1) -> T:
     """Raises `ValueError` for anything but what `pack` wrote."""
-    version, state = msgspec.msgpack.decode(data, type=tuple[int, msgspec.Raw])
-    if version != FORMAT:
-        raise ValueError(f"the saved state has format {version}, and this release reads format {FORMAT}")
+    found, state = msgspec.msgpack.decode(data, type=tuple[int, msgspec.Raw])
+    if found != version:
+        raise ValueError(f"the saved state has format {found}, and this release reads format {version}")
     return msgspec.msgpack.decode(state, type=kind, dec_hook=_to_array)
 
 
-def _from_array(array: np.ndarray) -> tuple[tuple[int, ...], bytes]:
+def _from_array(array: np.ndarray) -> tuple[Any, ...]:
+    if array.dtype == np.float32:
+        return array.shape, array.astype("<f4").tobytes(), "single"
     return array.shape, array.astype("<f8").tobytes()
 
 
-def _to_array(kind: type, stored: Any) -> Floats:
-    shape, data = stored
-    return np.frombuffer(data, "<f8").reshape(shape).astype(np.float64)
+def _to_array(kind: type, stored: Any) -> np.ndarray:
+    shape, data, *single = stored
+    array = np.frombuffer(data, "<f4" if single else "<f8")
+    return array.reshape(shape).astype(np.float32 if single else np.float64)

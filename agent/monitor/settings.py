@@ -6,7 +6,6 @@ from itertools import pairwise
 from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct
-from msgspec.structs import replace
 
 from agent.errors import InputError
 from agent.hints import nearest
@@ -20,8 +19,9 @@ Delay = Count | str  # frames, or running time with a unit
 ErrorValues = Annotated[list[float], Meta(max_length=32)]
 
 MAX_INPUTS = 2048
+MOST_CONTEXT = 32
 FRAME_KEYS = ("ts", "labels")
-BUILT_IN_ALARMS = ("abnormal", "no-data")
+BUILT_IN_ALARMS = ("abnormal", "changed", "no-data")
 
 
 class Span(NamedTuple):
@@ -74,7 +74,7 @@ class AlarmSettings(Section, frozen=True):
 
 
 class BaselineSettings(Section, frozen=True):
-    """The baseline freezes once it has both `duration` of running time and `frames` frames."""
+    """The first baseline is complete once it has both `duration` of running time and `frames` frames."""
 
     duration: Duration = "24h"
     frames: Annotated[int, Meta(ge=20, le=1_000_000_000)] = 400
@@ -162,7 +162,7 @@ class MonitorSettings(Section, frozen=True):
 
     channels: list[Name] = []
     labels: Annotated[list[Name], Meta(max_length=256)] = []
-    context: list[Name] | None = None
+    context: Annotated[list[Name], Meta(max_length=MOST_CONTEXT)] | None = None
     categories: dict[str, Annotated[list[Name], Meta(min_length=1, max_length=64)]] = {}
     waveforms: dict[Name, Waveform] = {}
     derived: Annotated[dict[Name, str], Meta(max_length=256)] = {}
@@ -208,10 +208,6 @@ class MonitorSettings(Section, frozen=True):
             made_from[name] = list(dict.fromkeys(behind))
         return made_from
 
-    def flattened(self) -> "MonitorSettings":
-        """These settings with every signal as a plain channel, for a stage that starts from `Checked`."""
-        return replace(self, channels=self.signals, waveforms={}, derived={}) if self.derived else self
-
     def __post_init__(self) -> None:
         seconds(self.horizon)
         seconds(self.no_data_after or 0)
@@ -223,7 +219,7 @@ class MonitorSettings(Section, frozen=True):
         channel_alarms = (f"{kind}:{name}" for kind in ("limit", "warning", "sensor") for name in signals)
         _require_distinct("label", self.labels, (*BUILT_IN_ALARMS, *channel_alarms))
         _require_known("categories", list(self.categories), self.channels)
-        _require_known("context", self.context or [], signals)
+        self._check_context()
         _require_known("windows", list(self.windows), numeric)
         _require_known("limits", list(self.limits), numeric)
         _require_known("sensors.ranges", list(self.sensors.ranges), self.numeric_inputs)
@@ -236,6 +232,17 @@ class MonitorSettings(Section, frozen=True):
             _require_known("regime.channel", [self.regime.channel], signals)
             if bool(self.regime.edges) == (self.regime.channel in self.categories):
                 raise InputError("regime needs either edges, or a channel that has categories")
+
+    def _check_context(self) -> None:
+        context = self.context or []
+        if text := next((name for name in context if name in self.categories), None):
+            raise InputError(
+                f"context: {text!r} carries categories, not numbers; make it the regime's channel"
+            )
+        _require_known("context", context, self.numeric_signals)
+        _require_distinct("context channel", context, ())
+        if context and len(context) == len(self.numeric_signals):
+            raise InputError("context names every channel, which leaves none to be watched")
 
     def _check_derived(self) -> None:
         taken, numeric = {*self.inputs, *self.waveforms, *FRAME_KEYS}, set(self.numeric_signals)

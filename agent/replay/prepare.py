@@ -111,7 +111,7 @@ def _with_options(settings: MonitorSettings, job: Job, model: Learner | None) ->
     baseline = settings.baseline
     if job.baseline_rows:
         baseline = replace(baseline, frames=job.baseline_rows, duration=0)
-    context = _context(job.context, settings.inputs) if job.context else settings.context
+    context = _context(job.context, settings.signals) if job.context else settings.context
     return replace(settings, learner=learner, baseline=baseline, context=context)
 
 

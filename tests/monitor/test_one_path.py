@@ -68,8 +68,8 @@ def test_damaged_state_is_refused_or_safe(part):
         except ValueError:
             refused += 1
     assert refused > 50
-    with pytest.raises(ValueError, match="format 2"):
-        Monitor(rig.monitor.settings, saved={part: msgspec.msgpack.encode([2, {}])})
+    with pytest.raises(ValueError, match="format 3"):
+        Monitor(rig.monitor.settings, saved={part: msgspec.msgpack.encode([3, {}])})
 
 
 def test_a_change_of_learner_never_discards_a_model_silently():

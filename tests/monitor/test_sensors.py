@@ -109,7 +109,7 @@ def test_an_error_value_neither_stops_nor_starts_the_machine():
 
 def test_a_wild_value_that_repeats_is_stuck_at_once():
     assert raised(noise(600), [412.3] * 4, noise(50), [7.7] * 4, noise(50)) == [("sensor:temp", "stuck")] * 2
-    assert raised(noise(600), noise(50, 412.3)) == [("abnormal", None)]
+    assert [alarm for alarm, _ in raised(noise(600), noise(50, 412.3))] == ["abnormal"]
 
 
 def test_a_channel_that_parked_while_young_may_park_again():

@@ -44,6 +44,7 @@ class AlarmSet:
             "abnormal": "abnormal",
             **self._limits.kinds,
             **dict.fromkeys((f"sensor:{name}" for name in settings.inputs), "sensor"),
+            "changed": "changed",
             "no-data": "no-data",
         }
         kept = {alarm.name: alarm for alarm in saved.alarms}
@@ -51,7 +52,7 @@ class AlarmSet:
         # Raised under settings that have gone; whoever heard them rise must hear them clear.
         self._orphans = [alarm for alarm in kept.values() if alarm.active]
         self._shelved = [alarm for alarm in self.alarms.values() if alarm.shelved_for]
-        self._debounced = list(self.alarms.values())[:-1]
+        self._debounced = [alarm for alarm in self.alarms.values() if alarm.kind in _JUDGED_FROM]
         self._debouncing = np.array(
             [
                 (alarm.raised, saved.streaks.get(alarm.name, 0), saved.streak_seconds.get(alarm.name, 0))
@@ -92,17 +93,27 @@ class AlarmSet:
         first: int,
         verdicts: Codes,
         probabilities: Floats,
-        explain: Callable[[Alarm, int], list[Evidence]],
+        explain: Callable[..., list[Evidence]],
+        escalations: Callable[[bool, np.ndarray], list[tuple[int, int]]],
     ) -> tuple[list[AlarmEvent], np.ndarray]:
-        """The events, and for each frame and alarm whether it stood raised, shelved or not."""
+        """The events, and for each frame and alarm whether it stood raised, shelved or not.
+
+        `escalations` gives the rows at which `abnormal` escalates, each with the channel that made it.
+        """
         raised = np.empty(verdicts.shape, np.uint8)
         changes = debounce(
             verdicts, frames.elapsed, frames.phases, self._judged_from, self._delays, self._debouncing, raised
         )
         events = self.expire(float(frames.ts[0]), first)
-        for row, column in changes:
+        worse = dict(escalations(self.alarms["abnormal"].raised, raised[:, self.abnormal_column]))
+        for row, column in sorted(changes + [(row, self.abnormal_column) for row in worse]):
             alarm, ts, self.probabilities = self._debounced[column], float(frames.ts[row]), probabilities[row]
-            change = alarm.rise(ts, explain(alarm, row)) if raised[row, column] else alarm.clear(ts)
+            if not raised[row, column]:
+                change = alarm.clear(ts)
+            elif alarm.raised:
+                change = alarm.escalate(explain(alarm, row, worse[row]))
+            else:
+                change = alarm.rise(ts, explain(alarm, row))
             events += self.report(alarm, change, ts, first + row)
         self.probabilities = probabilities[-1].copy()
         return events, raised.view(bool)
@@ -129,7 +140,8 @@ class AlarmSet:
 
     def reset(self, name: str, ts: float, frame: int) -> list[AlarmEvent]:
         alarm = self.alarms[name]
-        self._debouncing[self._debounced.index(alarm)] = 0
+        if alarm.kind in _JUDGED_FROM:
+            self._debouncing[self._debounced.index(alarm)] = 0
         return self.report(alarm, alarm.clear(ts), ts, frame)
 
     def named(self, name: str) -> Alarm:

@@ -45,6 +45,11 @@ class Alarm(msgspec.Struct):
         self.raised, self.acknowledged, self.since, self.evidence = True, False, ts, evidence
         return None if self.shelved_for else "raised"
 
+    def escalate(self, evidence: list[Evidence]) -> AlarmChange | None:
+        """Whoever acknowledged it did so for a lesser trouble, so it needs acknowledging again."""
+        self.acknowledged, self.evidence = False, evidence
+        return None if self.shelved_for else "escalated"
+
     def clear(self, ts: float) -> AlarmChange | None:
         if not self.raised:
             return None

@@ -1,210 +1,272 @@
-"""Learns what is normal in each regime, freezes it, and then judges frames against it."""
+"""An asset's baseline: what its channels should read in each regime, and how far from that they are."""
 
-from dataclasses import dataclass
 from itertools import compress
 
 import msgspec
 import numpy as np
 
-from agent.monitor.baseline.detector_kernel import Detector, find_shifts
-from agent.monitor.baseline.fit import Fit, fit_baseline, typical
-from agent.monitor.baseline.sample import Sample
-from agent.monitor.frames import Floats
+from agent.monitor.alarms.debounce_kernel import PAUSE
+from agent.monitor.baseline.adoption import accept
+from agent.monitor.baseline.channel_state import ChannelState
+from agent.monitor.baseline.conditions_kernel import AGE, CLOCK, DAY, Conditions
+from agent.monitor.baseline.episode_kernel import SEVERITY, TOTALS, Episode
+from agent.monitor.baseline.expectation import CONDITIONS
+from agent.monitor.baseline.first_baseline import Reference
+from agent.monitor.baseline.judgement import Judgement
+from agent.monitor.baseline.regime import RegimeBaseline, SavedRegime
+from agent.monitor.baseline.roles import Kind, Roles
+from agent.monitor.baseline.tracker_kernel import LONG, SAME_TROUBLE
+from agent.monitor.frames import Codes
+from agent.monitor.saving import Table
 from agent.monitor.settings import MonitorSettings, Regime
-from agent.monitor.signals.checks import Checked, Codes
-from agent.monitor.signals.sensors_kernel import SILENT, STUCK
-from agent.monitor.signals.timing_kernel import STEADY
+from agent.monitor.signals.checks import Checked
 from agent.times import seconds
 
 _REGIMES = 64
 _MOST_REFERENCES = 256
-_LEAST_READINGS = 16
-_SHIFT_FRAMES = 300
+_UNDO_FOR = 30 * DAY
 
 
-class Reference(msgspec.Struct):
-    """Channel -> its typical value and spread, under one baseline. An estimate until `frozen`."""
+class Learnt(msgspec.Struct):
+    """All that a rebaseline starts afresh. A baseline id is epoch x 64 + regime."""
 
-    channels: dict[str, tuple[float, float]] = {}
-    frozen: bool = False
-
-
-class _Group(msgspec.Struct):
-    """Channels that were fitted together. One added later gets its own group, and the rest stay frozen."""
-
-    fit: Fit
-    state: np.ndarray
-    shifts: np.ndarray
-
-    def __post_init__(self) -> None:
-        size = len(self.fit.names)
-        if (self.state.shape, self.shifts.shape) != ((Detector.ROWS, 2 * size), (3, size)):
-            raise ValueError("a baseline's state does not match its channels")
+    epoch: int = 0
+    kinds: dict[str, Kind] = {}
+    derived: dict[str, str] = {}
+    regimes: dict[int, SavedRegime] = {}
 
 
-class _Learnt(msgspec.Struct):
-    groups: list[_Group] = []
-    sample: Sample | None = None
+class Undo(msgspec.Struct):
+    """What stood before the last `rebaseline` or `dismiss`."""
+
+    action: str
+    age: float
+    learnt: Learnt | None = None
+    states: dict[int, Table] = {}
+    label: str | None = None  # that a dismissed fault was given
 
 
 class SavedBaseline(msgspec.Struct):
-    """A baseline id stands for one regime between two rebaselines: epoch x 64 + regime."""
-
     regime: Regime | None
-    categories: list[str] = []  # of the regime's channel, whose places number the regimes
-    epoch: int = 0
-    regimes: dict[int, _Learnt] = {}
-    references: dict[int, Reference] = {}
+    categories: list[str]  # of the regime's channel, whose places number the regimes
+    learnt: Learnt
+    references: dict[int, Reference]
+    lags: Table
+    clock: np.ndarray
+    episode: Table
+    episode_totals: np.ndarray
+    last_regime: int = 0
+    undo: Undo | None = None
 
+    def __post_init__(self) -> None:
+        sizes = len(self.lags.rows), self.clock.shape, len(self.episode.rows), self.episode_totals.shape
+        if sizes != (Conditions.ROWS, (CLOCK,), Episode.ROWS, (TOTALS,)):
+            raise ValueError(f"a baseline's state cannot have the sizes {sizes}")
 
-@dataclass(frozen=True, slots=True)
-class Judgement:
-    judged: bool  # whether the regime has a frozen baseline
-    blame: Floats  # (n, inputs) each channel's score; 1 is the limit
-    shifts: list[tuple[int, list[str]]]  # for each lasting shift, its row and the channels then out
-
-
-class _Watch:
-    """A frozen group, bound to today's columns."""
-
-    def __init__(self, group: _Group, inputs: list[str]) -> None:
-        self.group, self.detector = group, Detector(group.fit, group.state)
-        column = {name: index for index, name in enumerate(inputs)}
-        self.columns = np.array([column.get(name, -1) for name in group.fit.names])
-        self.removed = self.columns < 0
-        self.whole = group.fit.names == inputs
+    @classmethod
+    def empty(cls, regime: Regime | None) -> "SavedBaseline":
+        lags, episode = (Table([], np.empty((rows, 0))) for rows in (Conditions.ROWS, Episode.ROWS))
+        return cls(regime, [], Learnt(), {}, lags, np.zeros(CLOCK), episode, np.zeros(TOTALS))
 
 
 class Baseline:
+    """For each batch of one regime's frames: `room`, `judge`, then `settle`."""
+
     def __init__(self, settings: MonitorSettings, saved: SavedBaseline | None) -> None:
-        self._settings, self._inputs = settings, settings.inputs
-        self._saved = saved or SavedBaseline(settings.regime)
-        self._watches: dict[int, list[_Watch]] = {}
-        self._sample_columns: dict[int, np.ndarray] = {}
-        self._shift_seconds = seconds(settings.baseline.duration) / 144
-        self.revision = 0  # rises whenever a reference changes, or a sample loses rows
-        old, new = self._saved.regime, settings.regime
+        self._settings, self._names = settings, settings.signals
+        self._saved = saved = saved or SavedBaseline.empty(settings.regime)
+        saved.lags = Table([*self._names, ""], saved.lags.under([*self._names, ""]))
+        saved.episode = Table(self._names, saved.episode.under(self._names, 0))
+        duration = seconds(settings.baseline.duration)
+        self._conditions = Conditions(saved.lags.rows, saved.clock, duration, settings.baseline.frames)
+        self._episode = Episode(saved.episode.rows, saved.episode_totals, settings.alarms.deadband)
+        self._drift_seconds, self._review_due = duration / 144, False
+        self._commands = 0
+        self.regimes: dict[int, RegimeBaseline] = {}
+
+        old, new = saved.regime, settings.regime
         categories = settings.categories.get(new.channel, []) if new else []
-        renumbered = categories[: len(self._saved.categories)] != self._saved.categories
+        renumbered = categories[: len(saved.categories)] != saved.categories
         if renumbered or (old and (old.channel, old.edges)) != (new and (new.channel, new.edges)):
-            self.restart()
-        self._saved.regime, self._saved.categories = new, categories
+            saved.learnt, saved.undo = Learnt(self._next_epoch()), None
+        saved.regime, saved.categories = new, categories
+        self._use(saved.learnt)
 
     @property
     def references(self) -> dict[int, Reference]:
         return self._saved.references
 
+    @property
+    def revision(self) -> int:
+        """Rises with each command, and whenever a reference changes."""
+        return self._commands + sum(regime.revision for regime in self.regimes.values())
+
+    @property
+    def age(self) -> float:
+        """The seconds that the asset has been watched for, with no gap counted as more than a day."""
+        return float(self._saved.clock[AGE])
+
+    @property
+    def undoable(self) -> Undo | None:
+        return self._saved.undo
+
+    @property
+    def changed(self) -> dict[str, float]:
+        """Channel -> by how much it stepped, where nobody has answered for that."""
+        return {
+            name: step
+            for regime in self.regimes.values()
+            for name, step in zip(self._names, regime.state.changed.tolist(), strict=True)
+            if step
+        }
+
+    @property
+    def has_episode(self) -> bool:
+        return bool(self._saved.episode.rows[0].any())
+
+    def severity(self, regime: int) -> float | None:
+        """As of the latest frame."""
+        judging = regime in self.regimes and self.regimes[regime].judging
+        return float(self._saved.episode_totals[SEVERITY]) if judging else None
+
     def baseline_id(self, regime: int) -> int:
-        return self._saved.epoch * _REGIMES + regime
+        return self._saved.learnt.epoch * _REGIMES + regime
 
     def progress(self, regime: int) -> float:
-        learnt = self._bound(regime)
-        return learnt.sample.progress(self._settings.baseline) if learnt.sample and not learnt.groups else 1.0
+        return self.regimes[regime].progress if regime in self.regimes else 0.0
 
     def room(self, regime: int, frames: Checked) -> int:
-        """How many of `frames` may be judged and learnt before the baseline itself changes."""
-        sample = self._bound(regime).sample
-        if not sample or len(frames) == 1:
-            return len(frames)
-        readings = self._sampled(regime, frames)
-        return sample.room(frames.elapsed, frames.phases == STEADY, readings, self._settings.baseline)
+        """How many of `frames` may be judged before a first baseline needs looking at."""
+        return self.regimes[regime].room(frames) if regime in self.regimes else 1
 
-    def judge(self, regime: int, frames: Checked, verdicts: Codes) -> Judgement:
-        blame, shifts = np.zeros(frames.readings.shape), []
-        self._bound(regime)
-        for watch in self._watches[regime]:
-            readings, health, scores = frames.readings, frames.health, blame
-            if not watch.whole:
-                readings, health = readings.take(watch.columns, axis=1), health.take(watch.columns, axis=1)
-                health[:, watch.removed], scores = SILENT, np.zeros(readings.shape)
-            levels = np.empty(readings.shape)
-            tuning = self._settings.baseline.sensitivity, self._settings.alarms.deadband
-            watch.detector.score(readings, health, frames.phases, *tuning, verdicts, scores, levels)
-            if not watch.whole:
-                blame[:, watch.columns[~watch.removed]] = scores[:, ~watch.removed]
-            found = find_shifts(
-                levels, frames.elapsed, frames.phases, _SHIFT_FRAMES, self._shift_seconds, *watch.group.shifts
-            )
-            for row in found:
-                shifts.append((row, list(compress(watch.group.fit.names, np.abs(levels[row]) > 0.7))))
-        return Judgement(bool(self._watches[regime]), blame, shifts)
+    def judge(self, regime: int, frames: Checked, raised: bool) -> Judgement:
+        """Judge and learn from the frames up to the next review. `raised` is whether `abnormal` stands."""
+        count, size = frames.readings.shape
+        steps, ages, conditions = np.empty(count), np.empty(count), np.empty((count, CONDITIONS, size + 1))
+        count, self._review_due = self._conditions.advance(
+            frames.ts, frames.elapsed, frames.phases, frames.readings, frames.health, steps, ages, conditions
+        )
+        frames, own = frames[0:count], self._entered(regime, raised)
+        # A regime with no baseline cannot say that a trouble is over, and must not learn it.
+        findings, expected, novelty = own.track(
+            frames, steps, ages, conditions[:count], own.judging or not raised
+        )
+        verdicts, severity, drifts = np.full(count, PAUSE, np.uint8), np.zeros(count), []
+        if own.judging:
+            self._episode.judge(findings, steps, novelty, frames.phases, verdicts, severity)
+            for row in self._episode.drifts(findings, frames.elapsed, frames.phases, self._drift_seconds):
+                moved = (findings[0, row] > 0.7) & (findings[1, row] <= LONG)
+                drifts.append((row, list(compress(self._names, moved))))
+        return Judgement(
+            frames, own.judging, own.limits, steps, findings, expected, novelty, verdicts, severity, drifts
+        )
 
-    def learn(self, regime: int, frames: Checked) -> None:
-        sample = self._bound(regime).sample
-        if not sample:
-            return
-        sample.add(frames.ts, frames.elapsed, frames.phases == STEADY, self._sampled(regime, frames))
-        if sample.progress(self._settings.baseline) >= 1:
-            self._freeze(regime, sample)
-        elif sample.frames >= sample.next_estimate:
-            sample.next_estimate = max(400, 4 * sample.next_estimate)
-            self._refer(regime, sample)
+    def escalations(self, judgement: Judgement, was_raised: bool, raised: Codes) -> list[tuple[int, int]]:
+        return self._episode.escalations(
+            judgement.findings, judgement.steps, judgement.frames.phases, was_raised, raised
+        )
 
-    def exclude(self, start: float, end: float) -> None:
-        """Keep a stretch that is known to be faulty out of any baseline that is still being learnt."""
-        for learnt in self._saved.regimes.values():
-            if learnt.sample:
-                learnt.sample.drop(start, end)
-                self.revision += 1
+    def settle(self, regime: int) -> bool:
+        """Do the slow work that the judged frames have made due. True if that was a review."""
+        saved, age, reviewing = self._saved, self.age, self._review_due
+        if self.regimes[regime].finish_first(age, reviewing=reviewing):
+            for each in self.regimes.values():
+                each.assign_roles(age)
+        if reviewing:
+            for number, each in self.regimes.items():
+                adopted = each.review(age, refit=number == regime)
+                if adopted.any():
+                    self._episode.end(adopted)
+            if saved.undo and age - saved.undo.age > _UNDO_FOR:
+                saved.undo = None
+        return reviewing
 
-    def calm(self, current: int) -> None:
-        """The machine is sound again, so what the other regimes last saw of it is out of date."""
-        for regime, learnt in self._saved.regimes.items():
-            for group in learnt.groups if regime != current else ():
-                group.state[:] = 0
+    def exclude(self, order: str, start: float, end: float) -> None:
+        """Keep a stretch that was faulty out of the baseline, and learn what its repair changed."""
+        for regime in self.regimes.values():
+            regime.exclude(order, start, end, self.age)
+        self._commands += 1
+
+    def retract(self, order: str) -> None:
+        for regime in self.regimes.values():
+            regime.retract(order)
+        self._commands += 1
+
+    def dismiss(self, *, episode: bool, changed: bool, label: str | None = None) -> None:
+        """Take the latest episode of `abnormal`, or the steps behind `changed`, as normal."""
+        saved = self._saved
+        states = {
+            number: Table(self._names, each.state.table.rows.copy()) for number, each in self.regimes.items()
+        }
+        saved.undo = Undo("dismiss", self.age, states=states, label=label)
+        latest = np.max([each.state.troubled_at for each in self.regimes.values()], axis=0, initial=0)
+        for regime in self.regimes.values():
+            if episode:  # An older trouble in another regime is not the one that is meant.
+                recent = regime.state.troubled_at > latest - SAME_TROUBLE
+                accept(regime.state, regime.limits, (saved.episode.rows[0] > 0) & recent)
+            if changed:
+                regime.state.changed[:] = 0
+        if episode:
+            self._end_episode()
+        self._commands += 1
 
     def restart(self) -> None:
-        self._saved.epoch += 1
-        self._saved.regimes.clear()
-        self._watches.clear()
-        self.revision += 1
+        saved = self._saved
+        for regime in self.regimes.values():
+            regime.shrink(self.age)
+        # One that is repeated before it has learnt anything must not cost the baseline before it.
+        if not (saved.undo and saved.undo.learnt) or any(each.judging for each in self.regimes.values()):
+            saved.undo = Undo("rebaseline", self.age, self._learnt())
+        self._use(Learnt(self._next_epoch()))
+        self._end_episode()
+
+    def undo(self) -> None:
+        undo, self._saved.undo = self._saved.undo, None
+        assert undo
+        if undo.learnt:
+            self._use(undo.learnt)
+        for number, table in undo.states.items():
+            before, state = ChannelState(self._names, table), self.regimes[number].state
+            state.accepted[:], state.changed[:] = before.accepted, before.changed
+            state.troubled_since[:] = before.troubled_since
+        self._commands += 1
 
     def saved(self) -> SavedBaseline:
-        return self._saved
+        return msgspec.structs.replace(self._saved, learnt=self._learnt())
 
-    def _bound(self, regime: int) -> _Learnt:
-        """The regime's state, with a sample under way for whichever channels have no baseline yet."""
-        if regime in self._watches:
-            return self._saved.regimes[regime]
-        learnt = self._saved.regimes.setdefault(regime, _Learnt())
-        self._watches[regime] = [_Watch(group, self._inputs) for group in learnt.groups]
-        covered = {name for group in learnt.groups for name in group.fit.names}
-        wanting = [name for name in self._settings.numeric_inputs if name not in covered]
-        if not learnt.sample or not set(learnt.sample.names) <= set(wanting):
-            learnt.sample = Sample.empty(wanting) if wanting else None
-        if learnt.sample:
-            self._sample_columns[regime] = np.array(
-                [self._inputs.index(name) for name in learnt.sample.names]
-            )
-        return learnt
+    def _learnt(self) -> Learnt:
+        regimes = {number: regime.saved() for number, regime in self.regimes.items()}
+        return msgspec.structs.replace(self._saved.learnt, regimes=regimes)
 
-    def _sampled(self, regime: int, frames: Checked) -> Floats:
-        believed = np.where(frames.health >= STUCK, np.nan, frames.readings)
-        return believed.take(self._sample_columns[regime], axis=1)
+    def _next_epoch(self) -> int:
+        return max(self._saved.learnt.epoch, max(self.references, default=0) // _REGIMES) + 1
 
-    def _refer(self, regime: int, sample: Sample) -> tuple[list[str], Floats]:
-        """Update the baseline's reference from the channels that have readings, and return those."""
-        seen = (~np.isnan(sample.readings)).sum(axis=0) >= _LEAST_READINGS
-        names, rows = list(compress(sample.names, seen)), sample.readings[:, seen]
-        if not names:
-            return names, rows
+    def _end_episode(self) -> None:
+        self._episode.end(np.ones(len(self._names), bool))
+        self._saved.episode_totals[SEVERITY] = 0
+
+    def _use(self, learnt: Learnt) -> None:
+        derived = self._settings.derived
+        stale = {name for name, text in learnt.derived.items() if derived.get(name, text) != text}
+        learnt.kinds = {name: kind for name, kind in learnt.kinds.items() if name not in stale}
+        self._commands, self._saved.learnt, learnt.derived = self.revision + 1, learnt, dict(derived)
+        self.roles, self.regimes = Roles(self._settings, learnt.kinds), {}
+        for number, saved in learnt.regimes.items():
+            self._open(number, saved, stale)
+        learnt.regimes = {}
+
+    def _open(self, regime: int, saved: SavedRegime, stale: set[str]) -> None:
         reference = self.references.setdefault(self.baseline_id(regime), Reference())
-        centres, spreads = typical(rows)
-        reference.channels.update(
-            zip(names, zip(centres.tolist(), spreads.tolist(), strict=True), strict=True)
-        )
+        reference.channels = {name: usual for name, usual in reference.channels.items() if name not in stale}
         if len(self.references) > _MOST_REFERENCES:
             del self.references[min(self.references)]
-        self.revision += 1
-        return names, rows
+        self.regimes[regime] = RegimeBaseline(self._settings, self.roles, reference, saved, self.age, stale)
 
-    def _freeze(self, regime: int, sample: Sample) -> None:
-        learnt, (names, rows) = self._saved.regimes[regime], self._refer(regime, sample)
-        if names:
-            fit = fit_baseline(names, rows, sample.follows, sample.duration)
-            learnt.groups.append(
-                _Group(fit, np.zeros((Detector.ROWS, 2 * len(names))), np.zeros((3, len(names))))
-            )
-            self.references[self.baseline_id(regime)].frozen = True
-        learnt.sample = None
-        del self._watches[regime]
+    def _entered(self, regime: int, raised: bool) -> RegimeBaseline:
+        if regime not in self.regimes:
+            self._open(regime, SavedRegime.empty(self._names), set())
+        own = self.regimes[regime]
+        if regime != self._saved.last_regime and not raised:  # What it last saw of a trouble is out of date.
+            own.state.averages[:, own.state.troubled > 0] = 0
+        self._saved.last_regime = regime
+        return own

@@ -1,4 +1,4 @@
-"""The rows from which a baseline will be fitted, evenly thinned to a fixed size."""
+"""The frames of a first baseline, evenly thinned to a fixed size, and how far it has come."""
 
 import msgspec
 import numpy as np
@@ -8,13 +8,13 @@ from agent.monitor.settings import BaselineSettings
 from agent.times import seconds
 
 # Whole blocks are kept or dropped, so that the step from one frame to the next can still be measured.
-_BLOCK = 64
-_MOST_VALUES = 65_536
+BLOCK = 64
+_MOST_ROWS = 1024
 FIRST_ESTIMATE = 16
 
 
 class Sample(msgspec.Struct):
-    """Column 0 of `rows` is the frame's place, 1 its time, 2 whether it follows on.
+    """Column 0 of `rows` is the frame's place, and 1 its time.
 
     Only steady frames with a reading count, so that thinning leaves enough of a channel that seldom has one.
     """
@@ -26,26 +26,20 @@ class Sample(msgspec.Struct):
     duration: float = 0
     stride: int = 1
     next_estimate: int = FIRST_ESTIMATE
-    counted: bool = False  # whether the last frame did
 
     def __post_init__(self) -> None:
-        if self.rows.shape[1:] != (len(self.names) + 3,) or self.stride < 1:
+        if self.rows.shape[1:] != (len(self.names) + 2,) or self.stride < 1:
             raise ValueError(
                 f"a sample of {len(self.names)} channels cannot have the shape {self.rows.shape}"
             )
 
     @classmethod
     def empty(cls, names: list[str]) -> "Sample":
-        return cls(names, np.empty((0, len(names) + 3)))
+        return cls(names, np.empty((0, len(names) + 2)))
 
     @property
     def readings(self) -> Floats:
-        return self.rows[:, 3:]
-
-    @property
-    def follows(self) -> np.ndarray:
-        result: np.ndarray = (self.rows[:, 2] > 0) & (np.diff(self.rows[:, 0], prepend=-2) == 1)
-        return result
+        return self.rows[:, 2:]
 
     def progress(self, wanted: BaselineSettings) -> float:
         duration = seconds(wanted.duration)
@@ -67,15 +61,14 @@ class Sample(msgspec.Struct):
     def add(self, ts: Floats, elapsed: Floats, steady: np.ndarray, readings: Floats) -> None:
         counted = _counted(steady, readings)
         places = self.frames + np.cumsum(counted) - 1
-        kept = counted & (places // _BLOCK % self.stride == 0)
+        kept = counted & (places // BLOCK % self.stride == 0)
         if kept.any():
-            follows = np.append(self.counted, counted[:-1])
-            self.rows = np.vstack([self.rows, np.column_stack([places, ts, follows, readings])[kept]])
-        self.frames, self.counted = int(places[-1]) + 1, bool(counted[-1])
+            self.rows = np.vstack([self.rows, np.column_stack([places, ts, readings])[kept]])
+        self.frames = int(places[-1]) + 1
         self.duration = float(self._durations(steady, elapsed)[-1])
-        while self.frames > self.stride * min(max(_MOST_VALUES // self.rows.shape[1], 1024), 4096):
+        while self.frames > self.stride * _MOST_ROWS:
             self.stride *= 2
-            self.rows = self.rows[self.rows[:, 0] // _BLOCK % self.stride == 0]
+            self.rows = self.rows[self.rows[:, 0] // BLOCK % self.stride == 0]
 
     def drop(self, start: float, end: float) -> None:
         """Take a stretch out, to be made up for by later running."""

@@ -6,7 +6,8 @@ regime, a repair, a sister machine) the map changes nothing.
 
 import numpy as np
 
-from agent.monitor.baseline.baseline import Baseline, Reference
+from agent.monitor.baseline.baseline import Baseline
+from agent.monitor.baseline.first_baseline import Reference
 from agent.monitor.frames import Floats
 from agent.monitor.signals.features import Features
 from ihomer_lite import Learner
@@ -23,7 +24,7 @@ class Alignment:
     def ready(self, model: Learner, baseline_id: int) -> bool:
         """False for a baseline's first frames, when its normal level could still be mistaken for a fault."""
         self._refresh(model)
-        return baseline_id in self._baseline.references or not model.reference
+        return bool(self._baseline.references.get(baseline_id, Reference()).channels) or not model.reference
 
     def apply(self, model: Learner, baseline_id: int, rows: Floats) -> Floats:
         self._refresh(model)

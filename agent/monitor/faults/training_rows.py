@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from agent.monitor.baseline.fit import typical
+from agent.monitor.baseline.robust import typical
 from agent.monitor.faults.history import History, Rows, evenly, joined
 from agent.monitor.faults.labels import Label
 from agent.monitor.frames import Floats

@@ -1,0 +1,79 @@
+"""The three ways in which a departure becomes normal: a dismissal, a repair, and a step that has lasted."""
+
+import numpy as np
+
+from agent.monitor.baseline.channel_state import ChannelState
+from agent.monitor.baseline.level_log import CHANGED_AFTER, LevelLog
+from agent.monitor.baseline.limits import Limits
+from agent.monitor.baseline.steps import Steps
+from agent.monitor.baseline.tracker_kernel import LONG, SAME_TROUBLE, SHORT, UNEXPLAINED
+from agent.monitor.frames import Floats
+
+_CHANCE = 0.4  # of a limit: about what noise adds to a trouble's peak
+_MARGIN = 1.15  # for the same thing being a little larger next time
+
+
+def accept(state: ChannelState, limits: Limits, channels: np.ndarray) -> None:
+    """Move the limits of `channels` (a mask) out beyond their latest trouble."""
+    peaks = state.peaks - _CHANCE * np.nan_to_num(limits.widths, posinf=0)
+    # Whichever average saw it, the others would too if it lasted longer, or has only just begun.
+    level = np.maximum(peaks[:, SHORT], np.outer([-1, 1], state.previous * state.troubled))
+    peaks[:, : LONG + 1] = np.maximum(peaks[:, : LONG + 1], level[:, None])
+    state.accepted[..., channels] = np.maximum(state.accepted, _MARGIN * peaks)[..., channels]
+    state.troubled[channels] = state.troubled_since[channels] = 0
+
+
+def repaired_levels(
+    state: ChannelState, limits: Limits, log: LevelLog, repair: tuple[float, float], span: float
+) -> Floats | None:
+    """The new level of each channel that a repair changed, else 0. None while it is too soon to tell."""
+    levels = log.repaired(*repair, span, _least_step(limits))
+    if levels is not None:
+        state.accepted[..., levels != 0] = state.changed[levels != 0] = 0
+    return levels
+
+
+def lasting_levels(state: ChannelState, limits: Limits, log: LevelLog, age: float) -> Floats:
+    """The new level of each channel that stepped 21 days ago and has been flat since, else 0.
+
+    One that stood in alarm all that time is `changed`. One that was dismissed just moves.
+    """
+    since = np.where(age - state.troubled_at < SAME_TROUBLE, state.troubled_since, 0)
+    overdue = (since > 0) & (age - since >= CHANGED_AFTER)
+    dismissed = (since == 0) & state.accepted[:, LONG].any(axis=0)
+    if not (overdue | dismissed).any():
+        return np.zeros(len(since))
+    levels = log.lasting_steps(age, _least_step(limits))
+    if levels[overdue].any():  # Channels that stepped with it go with it, in alarm or not.
+        state.changed += levels * ~dismissed
+    else:
+        levels *= dismissed
+    # The old level stays normal too, so that going back to it is no alarm.
+    back = np.zeros(state.accepted.shape[1:])
+    back[: LONG + 1] = levels
+    if len(limits.relations):
+        back[UNEXPLAINED] = levels @ limits.relations
+    state.accepted[:] = np.maximum(state.accepted + np.array([back, -back]), 0)
+    return levels
+
+
+def shift(state: ChannelState, memory: Steps, log: LevelLog, levels: Floats) -> None:
+    """Expect each channel to read `levels` more than before."""
+    moved = np.flatnonzero(levels)
+    if not len(moved):
+        return
+    state.shift += levels
+    state.previous -= levels
+    log.levels.rows -= levels
+    state.averages[UNEXPLAINED] = state.averages[:, moved] = state.cut[:, moved] = 0
+    state.troubled[moved] = state.troubled_since[moved] = state.troubled_at[moved] = 0
+    for channel in moved:  # What was seen since it left the old level is no part of either normal.
+        memory.values[memory.ages > state.back_at[channel], :, channel] = np.nan
+
+
+def _least_step(limits: Limits) -> Floats:
+    """Half of the least shift of one channel that some test would call out."""
+    gain = np.diag(limits.relations) if len(limits.relations) else 0
+    unexplained = limits.widths[1, UNEXPLAINED] / np.maximum(gain, 1e-300)
+    result: Floats = np.minimum(limits.widths[1, : LONG + 1].min(axis=0), unexplained) / 2
+    return result

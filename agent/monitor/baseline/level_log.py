@@ -1,0 +1,82 @@
+"""Each channel's recent departures, coarser with age, and the lasting steps that they show."""
+
+import msgspec
+import numpy as np
+
+from agent.monitor.baseline.conditions_kernel import DAY
+from agent.monitor.baseline.robust import counts, mean, quantiles
+from agent.monitor.baseline.steps import Steps
+from agent.monitor.baseline.tracker_kernel import SHORT
+from agent.monitor.frames import Floats
+from agent.monitor.saving import Table
+
+CHANGED_AFTER = 21 * DAY
+_ENTRIES = 160
+_FLAT = 0.25  # the most that a level may move after a step, as a share of the step
+_FIRST_TS, _LAST_TS, _AGE, _STEPS = range(4)
+
+
+class LevelLog(msgspec.Struct):
+    spans: np.ndarray  # (n, 4)
+    levels: Table  # (n, channels) the mean departure in each
+
+    def __post_init__(self) -> None:
+        if self.spans.shape != (len(self.levels.rows), 4):
+            raise ValueError("a baseline's log of levels does not match its times")
+
+    @classmethod
+    def empty(cls, names: list[str]) -> "LevelLog":
+        return cls(np.empty((0, 4)), Table(names, np.empty((0, len(names)))))
+
+    def add(self, steps: Steps, judged: Floats) -> None:
+        short = steps.slot(1 + SHORT)
+        level = np.where((counts(short) > 0) & (judged > 0), mean(short), np.nan)
+        recent = self.spans[:, _AGE] > steps.ages[-1] - 3 * CHANGED_AFTER
+        spans = np.vstack([self.spans[recent], [steps.ts[0], steps.ts[-1], steps.ages[-1], len(steps)]])
+        levels = np.vstack([self.levels.rows[recent], level])
+        if len(spans) > _ENTRIES:  # Merge the two that are shortest for their age.
+            ages = spans[:, _AGE]
+            at = 1 + int(np.argmin((ages[2:-1] - ages[:-3]) / (ages[-1] - ages[2:-1] + 1e-9)))
+            first, second = levels[at], levels[at + 1]
+            merged = first + (second - first) * spans[at + 1, _STEPS] / spans[at : at + 2, _STEPS].sum()
+            levels[at + 1] = np.where(np.isnan(merged), np.fmax(first, second), merged)
+            spans[at + 1, _FIRST_TS] = spans[at, _FIRST_TS]
+            spans[at + 1, _STEPS] += spans[at, _STEPS]
+            spans, levels = np.delete(spans, at, axis=0), np.delete(levels, at, axis=0)
+        self.spans, self.levels.rows = spans, levels
+
+    def lasting_steps(self, age: float, least: Floats) -> Floats:
+        """The level of each channel that stepped by `least` and has been flat for 21 days; else 0."""
+        since = age - self.spans[:, _AGE]
+        before = self.levels.rows[(since >= CHANGED_AFTER) & (since < 2 * CHANGED_AFTER)]
+        return self._steps(since < CHANGED_AFTER, mean(before), least)
+
+    def repaired(self, start: float, end: float, span: float, least: Floats) -> Floats | None:
+        """The new level of each channel that a repair changed, else 0; None until two spans have passed."""
+        first, last, levels = self.spans[:, _FIRST_TS], self.spans[:, _LAST_TS], self.levels.rows
+        after = np.flatnonzero(first > end)
+        if len(after) < 3 or last[-1] < first[after[0]] + 2 * span:
+            return None
+        earlier = np.flatnonzero(last <= end)
+        earlier = earlier[(last[earlier] >= start - span) | (earlier == earlier.max(initial=0))]
+        if not len(earlier):
+            return np.zeros(len(least))
+        # The worst level up to the repair, since an order's times are rough.
+        faulty = np.nan_to_num(levels[earlier])
+        worst = faulty[np.abs(faulty).argmax(axis=0), np.arange(len(least))]
+        soon = after[: max(3, int((last[after] <= first[after[0]] + 2 * span).sum()))]
+        new = self._steps(soon, worst, least)
+        worse = (np.abs(worst) > 2 * least) & (new * worst > worst * worst)
+        return np.where((levels[-1] * new > new * new / 2) & ~worse, new, 0)
+
+    def _steps(self, entries: np.ndarray, before: Floats, least: Floats) -> Floats:
+        levels, ages = self.levels.rows[entries], self.spans[entries, _AGE]
+        if len(levels) < 3:
+            return np.zeros(len(least))
+        edges = np.searchsorted(ages, np.linspace(ages[0], ages[-1], 4)[1:3]).clip(
+            [1, 2], [len(ages) - 2, len(ages) - 1]
+        )
+        thirds = np.array([quantiles(part, (0.5,))[0] for part in np.split(levels, edges) if len(part)])
+        step, level = np.abs(thirds[0] - before), thirds[1:].mean(axis=0)
+        flat = np.ptp(thirds, axis=0) < _FLAT * step
+        return np.where(flat & (step > least) & (np.abs(level) > least / 2), level, 0)

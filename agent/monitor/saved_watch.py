@@ -1,0 +1,39 @@
+"""The stored part that follows the frames: the first stage, the features and the baseline."""
+
+import msgspec
+
+from agent.monitor.baseline.baseline import SavedBaseline
+from agent.monitor.baseline.format1 import OldBaseline, migrate
+from agent.monitor.saving import format_of, pack, unpack
+from agent.monitor.settings import MonitorSettings
+from agent.monitor.signals.checks import SavedSignals
+from agent.monitor.signals.features import SavedFeatures
+from agent.monitor.signals.timing_kernel import Clock
+
+FORMAT = 2
+
+
+class _Stages(msgspec.Struct):
+    frames: int
+    last_shift: int
+    signals: SavedSignals
+    features: SavedFeatures
+
+
+class SavedWatch(_Stages):
+    baseline: SavedBaseline
+
+    def packed(self) -> bytes:
+        return pack(self, FORMAT)
+
+
+class _Format1(_Stages):
+    baseline: OldBaseline
+
+
+def load_watch(data: bytes, settings: MonitorSettings) -> SavedWatch:
+    if format_of(data) != 1:
+        return unpack(data, SavedWatch, FORMAT)
+    old = unpack(data, _Format1)
+    baseline = migrate(old.baseline, settings, Clock(*old.signals.clock).interval)
+    return SavedWatch(old.frames, old.last_shift, old.signals, old.features, baseline)
