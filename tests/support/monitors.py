@@ -2,9 +2,11 @@
 
 import msgspec
 import numpy as np
+from scipy.signal import lfilter
 
 from agent.monitor.events import AlarmEvent
 from agent.monitor.frames import Frames
+from agent.monitor.monitor import Monitor
 from agent.monitor.settings import MonitorSettings
 
 START = 1767225600.0
@@ -19,11 +21,11 @@ def settings(**keys):
 
 
 class Rig:
-    """Sends a monitor a frame a minute of noise, shifted by so many sigmas, and gathers the events."""
+    """Sends a monitor a frame every `interval` of noise, shifted by so many sigmas, and gathers the events."""
 
-    def __init__(self, monitor, seed=0, levels=LEVELS):
+    def __init__(self, monitor, seed=0, levels=LEVELS, interval=60):
         self.monitor, self.levels, self.rng = monitor, levels, np.random.default_rng(seed)
-        self.now, self.events = START, []
+        self.now, self.interval, self.events = START, interval, []
 
     def readings(self, count, **shifts):
         shift = np.array([shifts.get(name, 0) for name in CHANNELS])
@@ -31,7 +33,7 @@ class Rig:
 
     def send(self, readings, labels=np.nan):
         count = len(readings)
-        ts = self.now + 60 * np.arange(1, count + 1)
+        ts = self.now + self.interval * np.arange(1, count + 1)
         self.now = ts[-1]
         labels = np.broadcast_to(labels, (count, len(self.monitor.settings.labels))).astype(float)
         outcome = self.monitor.process(Frames(ts, np.full(count, np.nan), readings, labels))
@@ -40,7 +42,7 @@ class Rig:
 
     def run(self, count, labels=np.nan, **shifts):
         """Returns the interval that the frames took."""
-        start = self.now + 60
+        start = self.now + self.interval
         self.send(self.readings(count, **shifts), labels)
         return start, self.now
 
@@ -48,3 +50,30 @@ class Rig:
         """The alarms raised since the last call."""
         events, self.events = self.events, []
         return [event.alarm for event in events if isinstance(event, AlarmEvent) and event.change == "raised"]
+
+    def changes(self):
+        """(alarm, change) for each transition since the last call of this or `raised`."""
+        events, self.events = self.events, []
+        return [(event.alarm, event.change) for event in events if isinstance(event, AlarmEvent)]
+
+
+def watch(readings, interval=600, ts=None, **keys):
+    """Plays {channel: readings} through a new monitor with default settings. Returns it and the outcome."""
+    table = np.column_stack(list(readings.values())).astype(float)
+    ts = START + interval * np.arange(len(table), dtype=float) if ts is None else ts
+    monitor = Monitor(msgspec.convert({"channels": list(readings)} | keys, MonitorSettings))
+    return monitor, monitor.process(Frames(ts, np.full(len(ts), np.nan), table, np.empty((len(ts), 0))))
+
+
+def call_outs(outcome):
+    """The events that would send someone to the machine."""
+    return [
+        event
+        for event in outcome.events
+        if isinstance(event, AlarmEvent) and event.change in ("raised", "escalated")
+    ]
+
+
+def wander(rng, count, kept):
+    """Noise of unit variance that keeps this share of itself from one frame to the next."""
+    return lfilter([np.sqrt(1 - kept**2)], [1, -kept], rng.standard_normal(count + 2000))[2000:]

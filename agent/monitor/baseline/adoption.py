@@ -27,9 +27,11 @@ def repaired_levels(
     state: ChannelState, limits: Limits, log: LevelLog, repair: tuple[float, float], span: float
 ) -> Floats | None:
     """The new level of each channel that a repair changed, else 0. None while it is too soon to tell."""
-    levels = log.repaired(*repair, span, _least_step(limits))
-    if levels is not None:
-        state.accepted[..., levels != 0] = state.changed[levels != 0] = 0
+    found = log.repaired(*repair, span, _least_step(limits), -state.changed)
+    if found is None:
+        return None
+    levels, answered = _worth_moving_to(found, limits), ~np.isnan(found) & (state.changed != 0)
+    state.accepted[..., (levels != 0) | answered] = state.changed[answered] = 0
     return levels
 
 
@@ -43,7 +45,7 @@ def lasting_levels(state: ChannelState, limits: Limits, log: LevelLog, age: floa
     dismissed = (since == 0) & state.accepted[:, LONG].any(axis=0)
     if not (overdue | dismissed).any():
         return np.zeros(len(since))
-    levels = log.lasting_steps(age, _least_step(limits))
+    levels = _worth_moving_to(log.lasting_steps(age, 2 * _least_step(limits)), limits)
     if levels[overdue].any():  # Channels that stepped with it go with it, in alarm or not.
         state.changed += levels * ~dismissed
     else:
@@ -53,7 +55,9 @@ def lasting_levels(state: ChannelState, limits: Limits, log: LevelLog, age: floa
     back[: LONG + 1] = levels
     if len(limits.relations):
         back[UNEXPLAINED] = levels @ limits.relations
-    state.accepted[:] = np.maximum(state.accepted + np.array([back, -back]), 0)
+    state.accepted[:] = np.maximum(
+        state.accepted + np.array([back, -back]) * np.where([back < 0, back > 0], _MARGIN, 1), 0
+    )
     return levels
 
 
@@ -69,6 +73,10 @@ def shift(state: ChannelState, memory: Steps, log: LevelLog, levels: Floats) -> 
     state.troubled[moved] = state.troubled_since[moved] = state.troubled_at[moved] = 0
     for channel in moved:  # What was seen since it left the old level is no part of either normal.
         memory.values[memory.ages > state.back_at[channel], :, channel] = np.nan
+
+
+def _worth_moving_to(levels: Floats, limits: Limits) -> Floats:
+    return np.where(np.abs(levels) > _least_step(limits) / 2, levels, 0)
 
 
 def _least_step(limits: Limits) -> Floats:

@@ -60,7 +60,7 @@ class SavedBaseline(msgspec.Struct):
 
     def __post_init__(self) -> None:
         sizes = len(self.lags.rows), self.clock.shape, len(self.episode.rows), self.episode_totals.shape
-        if sizes != (Conditions.ROWS, (CLOCK,), Episode.ROWS, (TOTALS,)):
+        if sizes != (Conditions.ROWS, (CLOCK,), Episode.ROWS, (TOTALS,)) or np.isnan(self.clock).any():
             raise ValueError(f"a baseline's state cannot have the sizes {sizes}")
 
     @classmethod
@@ -153,7 +153,7 @@ class Baseline:
         )
         verdicts, severity, drifts = np.full(count, PAUSE, np.uint8), np.zeros(count), []
         if own.judging:
-            self._episode.judge(findings, steps, novelty, frames.phases, verdicts, severity)
+            self._episode.judge(findings, steps, frames.phases, verdicts, severity)
             for row in self._episode.drifts(findings, frames.elapsed, frames.phases, self._drift_seconds):
                 moved = (findings[0, row] > 0.7) & (findings[1, row] <= LONG)
                 drifts.append((row, list(compress(self._names, moved))))

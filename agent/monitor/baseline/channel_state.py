@@ -17,7 +17,7 @@ _LAYOUT = {
     "sums": (2,),
     "cut": (2,),
     **dict.fromkeys(("count", "waited", "latest", "previous", "shift", "changed", "least", "inherited"), ()),
-    **dict.fromkeys(("troubled", "troubled_since", "troubled_at", "back_at", "run_up"), ()),
+    **dict.fromkeys(("troubled", "troubled_since", "troubled_at", "back_at", "withheld_at", "run_up"), ()),
     **dict.fromkeys(("judged", "learnt_at", "learnt_from"), ()),
 }
 _ROWS = sum(map(math.prod, _LAYOUT.values()))
@@ -43,6 +43,7 @@ class ChannelState:
     troubled_since: Floats
     troubled_at: Floats
     back_at: Floats  # when it was last where it should be; later rows are not learnt
+    withheld_at: Floats  # when it was last out of limits, even if that was accepted
     run_up: Floats  # from when rows are to be withdrawn at the next review, or 0
     judged: Floats  # 1 once it has a baseline
     learnt_at: Floats  # when its first baseline was complete

@@ -127,7 +127,7 @@ class Conditions:
                 # The median of three readings, since a lag would remember one spike for days.
                 value = before if isnan(before) else max(min(value, last), min(max(value, last), before))
             else:
-                value = last if isnan(self.state[1, channel]) else self.state[1, channel]
+                value = self.state[1, channel]
             out[row, 0, channel] = self.state[0, channel]
             for lag in range(3):
                 lagged: cython.double = self.state[2 + lag, channel]

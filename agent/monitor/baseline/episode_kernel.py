@@ -24,7 +24,7 @@ _since_call = cython.declare(cython.Py_ssize_t, SINCE_CALL)
 _steady = cython.declare(cython.uchar, STEADY)
 _over = cython.declare(cython.double, OVER)
 _day = cython.declare(cython.double, STEPS_PER_DAY)
-_faint_lull = cython.declare(cython.double, SAME_TROUBLE / STEP_SECONDS)
+_same_trouble = cython.declare(cython.double, SAME_TROUBLE / STEP_SECONDS)
 _patience_fades = cython.declare(cython.double, 0.25)  # for each step that a trouble shows
 _settling = cython.declare(cython.double, 16)  # steps after a call-out, until the averages show its size
 _worse = cython.declare(cython.double, 2)
@@ -53,7 +53,6 @@ class Episode:
         self,
         findings: cython.double[:, :, ::1],
         steps: cython.double[::1],
-        novelty: cython.double[::1],
         phases: cython.uchar[::1],
         verdicts: cython.uchar[:],
         severity: cython.double[::1],
@@ -69,8 +68,7 @@ class Episode:
             severity[row] = totals[_severity] = severity_of(worst)
             if phases[row] != _steady:
                 continue
-            # Unfamiliar conditions are no reason to think that a trouble is over.
-            if worst > 1 or (totals[_stands] and worst * novelty[row] > self.holds_above):
+            if worst > 1 or (totals[_stands] and worst > self.holds_above):
                 self._go_on(worst, steps[row])
             elif totals[_length]:
                 self._rest(steps[row])
@@ -92,7 +90,7 @@ class Episode:
         totals: cython.double[::1] = self.totals
         totals[_lull] += steps
         # One that is barely out of limits may be gone for days, and still be the same.
-        if totals[_lull] > (_faint_lull if totals[_peak] < _worse else min(totals[_length], _day)):
+        if totals[_lull] > (_same_trouble if totals[_peak] < _worse else min(totals[_length], _day)):
             totals[_length:_since_call] = 0
         if totals[_lull] >= totals[_patience]:
             totals[_stands] = 0
@@ -133,7 +131,7 @@ class Episode:
                 if self.totals[_since_call] <= _settling and score > self.holds_above:
                     self.size[channel] = max(self.size[channel], size)
                 self.calm[channel] = 0 if score > _over else self.calm[channel] + steps[row]
-                if self.calm[channel] > _day:
+                if self.calm[channel] > _same_trouble:
                     self.size[channel] = 0
             self.totals[_since_call] += min(steps[row], 1)
         return found

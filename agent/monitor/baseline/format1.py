@@ -12,7 +12,7 @@ from agent.monitor.baseline.baseline import Baseline, Learnt, SavedBaseline
 from agent.monitor.baseline.conditions_kernel import LAST_TS, STEP_SECONDS, STEPS_PER_DAY
 from agent.monitor.baseline.first_baseline import Reference
 from agent.monitor.baseline.roles import Kind, names_a_total
-from agent.monitor.baseline.tracker_kernel import LONG, TESTS
+from agent.monitor.baseline.tracker_kernel import LONG
 from agent.monitor.frames import Floats
 from agent.monitor.saving import Table
 from agent.monitor.settings import BaselineSettings, MonitorSettings, Regime
@@ -108,8 +108,10 @@ def _inherit(
     own.state.inherited[:], own.state.averages[: LONG + 1] = Table(names, np.hstack(rows)).under(
         settings.signals, 0
     )
+    # The old limits were on the whole reading, and the context now explains part of that.
+    own.state.inherited *= np.fmin(own.limits.spread / day.under(settings.signals).std(axis=0), 1)
     # The made-up day says nothing true of roughness, or of how closely the channels keep together.
-    own.rescale(np.where(np.arange(TESTS)[:, None] > LONG, np.nan, 1), baseline.age)
+    own.forget_dynamics(own.state.judged, baseline.age)
 
 
 def _resume(baseline: Baseline, settings: MonitorSettings, number: int, old: _Sample) -> None:

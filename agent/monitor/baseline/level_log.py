@@ -46,13 +46,18 @@ class LevelLog(msgspec.Struct):
         self.spans, self.levels.rows = spans, levels
 
     def lasting_steps(self, age: float, least: Floats) -> Floats:
-        """The level of each channel that stepped by `least` and has been flat for 21 days; else 0."""
+        """The level of each channel that stepped by `least` and has been flat for 21 days; else NaN."""
         since = age - self.spans[:, _AGE]
         before = self.levels.rows[(since >= CHANGED_AFTER) & (since < 2 * CHANGED_AFTER)]
-        return self._steps(since < CHANGED_AFTER, mean(before), least)
+        levels = self._steps(since < CHANGED_AFTER, mean(before), least)
+        # A slow ramp may look flat by chance, but it was already well on its way before.
+        return np.where(np.abs(levels - mean(before)) > np.abs(levels) / 2, levels, np.nan)
 
-    def repaired(self, start: float, end: float, span: float, least: Floats) -> Floats | None:
-        """The new level of each channel that a repair changed, else 0; None until two spans have passed."""
+    def repaired(self, start: float, end: float, span: float, least: Floats, origin: Floats) -> Floats | None:
+        """The new level of each channel that a repair changed, else NaN; None until two spans have passed.
+
+        `origin` is the level at which each channel was last known to be sound.
+        """
         first, last, levels = self.spans[:, _FIRST_TS], self.spans[:, _LAST_TS], self.levels.rows
         after = np.flatnonzero(first > end)
         if len(after) < 3 or last[-1] < first[after[0]] + 2 * span:
@@ -60,23 +65,24 @@ class LevelLog(msgspec.Struct):
         earlier = np.flatnonzero(last <= end)
         earlier = earlier[(last[earlier] >= start - span) | (earlier == earlier.max(initial=0))]
         if not len(earlier):
-            return np.zeros(len(least))
+            return np.full(len(least), np.nan)
         # The worst level up to the repair, since an order's times are rough.
-        faulty = np.nan_to_num(levels[earlier])
+        faulty = np.nan_to_num(levels[earlier] - origin)
         worst = faulty[np.abs(faulty).argmax(axis=0), np.arange(len(least))]
         soon = after[: max(3, int((last[after] <= first[after[0]] + 2 * span).sum()))]
-        new = self._steps(soon, worst, least)
-        worse = (np.abs(worst) > 2 * least) & (new * worst > worst * worst)
-        return np.where((levels[-1] * new > new * new / 2) & ~worse, new, 0)
+        new = self._steps(soon, origin + worst, least)
+        step = new - origin - worst
+        worse = (np.abs(worst) > 2 * least) & (step * worst > 0)
+        return np.where(((levels[-1] - new) * step > -step * step / 2) & ~worse, new, np.nan)
 
     def _steps(self, entries: np.ndarray, before: Floats, least: Floats) -> Floats:
         levels, ages = self.levels.rows[entries], self.spans[entries, _AGE]
         if len(levels) < 3:
-            return np.zeros(len(least))
+            return np.full(len(least), np.nan)
         edges = np.searchsorted(ages, np.linspace(ages[0], ages[-1], 4)[1:3]).clip(
             [1, 2], [len(ages) - 2, len(ages) - 1]
         )
         thirds = np.array([quantiles(part, (0.5,))[0] for part in np.split(levels, edges) if len(part)])
         step, level = np.abs(thirds[0] - before), thirds[1:].mean(axis=0)
         flat = np.ptp(thirds, axis=0) < _FLAT * step
-        return np.where(flat & (step > least) & (np.abs(level) > least / 2), level, 0)
+        return np.where(flat & (step > least), level, np.nan)

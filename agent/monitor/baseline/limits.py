@@ -32,6 +32,7 @@ _YOUTH = 2  # spans, before the long average may be judged more closely than the
 _REACH, _REACH_SIGMAS = 1.5, 4
 _SLACK = (1.35, 1.9)  # sigmas by which the medium and the long average may lag behind a quicker one's return
 _HOME = 0.03  # of its limit: within this, a channel is back where it was
+_LOST_CONTEXT = 4  # times its effect on a channel: how wrong a context channel's last reading may become
 _SHRINKAGE = 0.003
 _MOST_RELATED = 256
 
@@ -55,13 +56,18 @@ class Limits(msgspec.Struct, frozen=True):
     reach: np.ndarray  # (2) how far out a single departure, and its unexplained part, are believed
     slack: np.ndarray  # (2) how far the medium and the long average may lag behind a return to normal
     relations: np.ndarray  # (channels) departures -> unexplained parts, in sigmas; (0, 0) if too wide
+    # A row for each context channel: by how much each limit widens without it, and then its own column.
+    reliance: np.ndarray
 
     def __post_init__(self) -> None:
         d = len(self.judged)
         shapes = [array.shape for array in msgspec.structs.astuple(self)]
-        if shapes[:-1] != [(d,), (2, TESTS, d), (d,), (d,), (d,), (2, d), (2, d)] or shapes[-1] not in (
-            (d, d),
-            (0, 0),
+        columns = self.reliance[..., d:]
+        if (
+            shapes[:-2] != [(d,), (2, TESTS, d), (d,), (d,), (d,), (2, d), (2, d)]
+            or shapes[-2] not in ((d, d), (0, 0))
+            or shapes[-1][1:] != (d + 1,)
+            or not ((columns >= 0) & (columns < d)).all()
         ):
             raise ValueError(f"a baseline of {d} channels cannot have the shapes {shapes}")
 
@@ -70,7 +76,17 @@ class Limits(msgspec.Struct, frozen=True):
         size = len(judged)
         zeros, endless = np.zeros(size), np.full((2, size), np.inf)
         widths = np.full((2, TESTS, size), np.inf)
-        return cls(judged.astype(float), widths, zeros, zeros + 1, zeros, endless, endless, np.empty((0, 0)))
+        return cls(
+            judged.astype(float),
+            widths,
+            zeros,
+            zeros + 1,
+            zeros,
+            endless,
+            endless,
+            np.empty((0, 0)),
+            np.empty((0, size + 1)),
+        )
 
 
 def fit_relations(departures: Floats) -> Floats:
@@ -89,7 +105,8 @@ def fit_relations(departures: Floats) -> Floats:
         # Shrunk towards independence, and the more so the fewer rows there are for each column.
         shrinkage = min(1, _SHRINKAGE + (len(related) / len(rows)) ** 2)
         precision = np.linalg.inv((1 - shrinkage) * correlation + shrinkage * np.eye(len(related)))
-        relations[np.ix_(related, related)] = precision / np.sqrt(np.diag(precision)) / spread[related, None]
+        precision /= root_mean_square(rows @ precision).clip(1e-9)
+        relations[np.ix_(related, related)] = precision / spread[related, None]
     return relations
 
 
@@ -97,6 +114,7 @@ def fit_limits(
     averages: Floats,
     departures: Floats,
     expected: Floats,
+    effects: Floats,
     ages: Ages,
     least: Floats,
     wears_upward: np.ndarray,
@@ -104,7 +122,8 @@ def fit_limits(
     """`averages` (n, TESTS, channels) are as the tests stood before their rows were learnt.
 
     `departures` and `expected` are the same rows under the present fit.
-    All have NaN for what is not to be learnt.
+    All have NaN for what is not to be learnt. `effects` has a row for each context channel: how far it
+    moves each channel, and then its column.
     """
     relations, spread = fit_relations(departures), root_mean_square(departures)
     gain = np.diag(relations) if len(relations) else np.zeros(len(spread))
@@ -144,9 +163,11 @@ def fit_limits(
         (counts(departures) >= LEAST_ROWS).astype(float),
         np.array(_SLACK)[:, None] * sigmas[[SHORT, MEDIUM]],
     )
+    reliance = effects.copy()
+    reliance[:, :-1] *= _LOST_CONTEXT / widths[1, MEDIUM : LONG + 1].min(axis=0)
     home = _HOME * widths[1, MEDIUM : LONG + 1].min(axis=0)
     return Limits(
-        judged, widths, centres[ROUGH], np.maximum(spread, least / 2), home, reach, slack, relations
+        judged, widths, centres[ROUGH], np.maximum(spread, least / 2), home, reach, slack, relations, reliance
     )
 
 

@@ -6,7 +6,7 @@ from agent.monitor.baseline.channel_state import ChannelState
 from agent.monitor.baseline.conditions_kernel import DAY
 from agent.monitor.baseline.limits import LEAST_ROWS
 from agent.monitor.baseline.steps import Steps
-from agent.monitor.baseline.tracker_kernel import UNEXPLAINED
+from agent.monitor.baseline.tracker_kernel import STRANGE, UNEXPLAINED
 from agent.monitor.frames import Floats
 from agent.monitor.settings import MonitorSettings
 
@@ -49,20 +49,21 @@ def novel(memory: Steps, age: float, span: float) -> np.ndarray:
     return result
 
 
-def withdraw_troubles(memory: Steps, state: ChannelState, since: float) -> None:
+def withdraw_troubles(memory: Steps, state: ChannelState, since: float) -> Steps:
     """Blank each channel that has been in trouble `since` the last review, back through its run-up."""
-    troubled = np.flatnonzero(state.troubled_at > since)
+    troubled = np.flatnonzero(state.withheld_at > since)
     if not len(troubled):
-        return
+        return memory
     starts = np.where(state.run_up > 0, state.run_up, since)
     for channel in troubled:
         start = max(starts[channel], state.learnt_at[channel])
-        memory.values[(memory.ages > start) & (memory.ages <= state.troubled_at[channel]), :, channel] = (
+        memory.values[(memory.ages > start) & (memory.ages <= state.withheld_at[channel]), :, channel] = (
             np.nan
         )
     # One channel's trouble shows in what is unexplained of the others.
     memory.values[:, 1 + UNEXPLAINED, :-1][np.outer(memory.ages > since, state.judged > 0)] = np.nan
     state.run_up[:] = 0
+    return memory[(memory.ages <= since) | (memory.novelty <= STRANGE) | (state.troubled_at <= since).all()]
 
 
 def withdraw_span(memory: Steps, state: ChannelState, start: float, end: float) -> None:

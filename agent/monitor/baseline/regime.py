@@ -10,7 +10,7 @@ from agent.monitor.baseline.channel_state import ChannelState
 from agent.monitor.baseline.conditions_kernel import DAY, STEPS_PER_DAY, STEPS_PER_REVIEW
 from agent.monitor.baseline.expectation import CONDITIONS
 from agent.monitor.baseline.first_baseline import FirstBaseline, Reference, least_limits, rehearse
-from agent.monitor.baseline.fit import Fit, context_columns, fit_baseline
+from agent.monitor.baseline.fit import Fit, fit_baseline, usable_context
 from agent.monitor.baseline.level_log import LevelLog
 from agent.monitor.baseline.limits import LEAST_ROWS, Limits
 from agent.monitor.baseline.robust import counts
@@ -25,6 +25,7 @@ from agent.monitor.signals.sensors_kernel import STUCK
 from agent.monitor.signals.timing_kernel import STEADY
 
 _MOST_REPAIRS = 16
+_WORSE = 1.2  # more than a refit changes a channel's errors by
 
 
 class SavedRegime(msgspec.Struct):
@@ -43,6 +44,7 @@ class SavedRegime(msgspec.Struct):
         names, fit = self.state.names, self.fit
         if (
             self.totals.shape != (2,)
+            or not np.isfinite(self.totals).all()
             or len(self.unreviewed) > 2 * STEPS_PER_REVIEW
             or not names == self.memory.names == self.unreviewed.names == self.levels.levels.names
             or (fit and not len(names) == len(fit.limits.judged) == len(fit.expectation.intercepts))
@@ -176,9 +178,9 @@ class RegimeBaseline:
         """Keep no more than it takes to go on from here."""
         self._thin(age, self._capacity // 3)
 
-    def rescale(self, factors: Floats, age: float) -> None:
-        """Multiply the record of each test and channel. NaN leaves that test to be learnt afresh."""
-        self._saved.memory.values[:, 1:, :-1] *= np.where(self.state.judged, factors, 1)
+    def forget_dynamics(self, channels: np.ndarray, age: float) -> None:
+        """Leave the limits on roughness, and on what other channels do not explain, to be learnt afresh."""
+        self._saved.memory.values[:, 1 + UNEXPLAINED :, np.flatnonzero(channels)] = np.nan
         self._refit(age)
 
     def saved(self) -> SavedRegime:
@@ -192,18 +194,15 @@ class RegimeBaseline:
             (self._fitted_names, fit.context) != (self._names, self._roles.context)
             or (fit.limits.judged != state.judged * judged).any()
         ):
-            spreads = Table(self._fitted_names, fit.limits.spread[None]).under(self._names, np.inf)[0]
             self._file(age)
             readings = saved.memory.values[:, :1, np.flatnonzero(retired)]
             self._forget(retired)
             saved.memory.values[:, :CONDITIONS, np.flatnonzero(retired)] = readings  # in place of their lags
             self._refit(age)
-            # With less context the errors are larger than the tests' record knows.
-            wider = np.maximum(self.limits.spread / spreads, 1)
-            self.rescale(np.where(np.arange(TESTS)[:, None] == UNEXPLAINED, 1, wider), age)
         self._bind()
 
         known = list(self._reference.channels) if self._reference.frozen else []
+        known = saved.first.referred if saved.first else known
         wanting = (judged | ~saved.memory.mask(known)) & ~saved.memory.mask(self._settings.categories)
         self._sample_columns = np.flatnonzero(wanting & (state.judged == 0))
         names = [self._names[column] for column in self._sample_columns]
@@ -211,6 +210,16 @@ class RegimeBaseline:
             saved.first = FirstBaseline.empty(names, age, known) if names else None
         if saved.first:
             saved.first.steps = saved.first.steps.under(list(dict.fromkeys(names + self._roles.context)))
+
+    def _restate(self, fit: Fit, ratios: Floats, age: float) -> None:
+        """Adapt the tests' record to a new context, under which each channel's errors are `ratios` as large."""
+        steps = self._saved.memory
+        better, worse = (np.flatnonzero(fit.limits.judged * each) for each in (ratios < 1, ratios > _WORSE))
+        steps.values[:, 1:, better] *= np.where(np.arange(TESTS)[:, None] == UNEXPLAINED, 1, ratios[better])
+        # How much of the new errors averages away is not known, so take it that none does.
+        departures = steps.slot(0) - fit.expectation(steps.conditions())[0]
+        steps.values[:, 1 : 1 + UNEXPLAINED, worse] = departures[:, None, worse]
+        self.forget_dynamics(fit.limits.judged * (ratios > _WORSE), age)
 
     def _sampled(self, frames: Checked) -> Floats:
         believed = np.where(frames.health >= STUCK, np.nan, frames.readings)
@@ -235,8 +244,7 @@ class RegimeBaseline:
             saved.first.add(steps)
         if saved.fit:
             saved.levels.add(steps, self.state.judged)
-            saved.memory += steps
-            memory.withdraw_troubles(saved.memory, self.state, saved.reviewed_at)
+            saved.memory = memory.withdraw_troubles(saved.memory + steps, self.state, saved.reviewed_at)
             self._thin(age, self._capacity)
         saved.reviewed_at = age
         return True
@@ -260,7 +268,8 @@ class RegimeBaseline:
         if not channels.any():
             return
         each = first.step_seconds
-        steps, rehearsed = rehearse(steps, context_columns(steps, roles), channels, each)
+        context = usable_context(steps, roles, ~np.isnan(steps.slot(0)) & channels)[0]
+        steps, rehearsed = rehearse(steps, context, channels, each)
         steps.values[:, :, np.flatnonzero(state.judged)] = np.nan
         if not saved.fit:
             saved.span = min(each * max(first.count, STEPS_PER_DAY), DAY) or DAY
@@ -278,12 +287,16 @@ class RegimeBaseline:
         self._refit(age)
 
     def _refit(self, age: float) -> None:
-        saved = self._saved
-        saved.fit = fit_baseline(
-            saved.memory, self.state, self._roles, age, saved.span, float(saved.totals[1])
-        )
+        saved, names = self._saved, self._fitted_names
+        old, running = saved.fit, float(saved.totals[1])
+        saved.fit = fit_baseline(saved.memory, self.state, self._roles, age, saved.span, running)
         self._fitted_names = self._names
         self._bind()
         self._forget((self.state.judged > 0) & (self.limits.judged == 0))
         if not saved.fit:
             saved.memory = saved.memory[:0]
+        elif old and old.used != saved.fit.used:
+            spreads = np.where(old.limits.judged, old.limits.spread, np.nan)
+            self._restate(
+                saved.fit, self.limits.spread / Table(names, spreads[None]).under(self._names)[0], age
+            )

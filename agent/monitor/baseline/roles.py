@@ -11,33 +11,38 @@ from agent.monitor.frames import Floats
 from agent.monitor.settings import MOST_CONTEXT, MonitorSettings
 
 # What a channel's readings showed it to be. A driver leads others, as load leads heat.
-Kind = Literal["sensor", "counter", "switch", "driver"]
+Kind = Literal["sensor", "counter", "switch", "driver", "steady power"]
 
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 
 def _words(name: str) -> set[str]:
     words = [word.lower() for word in _WORDS.findall(name)]
-    return {*words, *(["setpoint"] if "set point" in " ".join(words) else [])}
+    whole = re.findall("[a-z]+", name.lower())  # such as kW
+    return {*words, *whole, *(["setpoint"] if "set point" in " ".join(words) else [])}
 
 
-_WEATHER = _words("amb ambient outdoor outside oat weather humidity rh room irradiance")
-_INTAKE = _words("intake inlet")
+_WEATHER = _words("amb ambient outdoor outside oat weather humidity room irradiance")
+_INTAKE, _FLUIDS = _words("intake inlet"), _words("air water avg mean c f k deg")
 _SETTINGS = _words("setpoint sp setting demand command cmd mode")
-_LOAD = _words(
-    "speed rpm rotational freq frequency load duty throttle power pwr kw mw torque throughput "
-    "pitch direction position opening volt volts voltage cos wind windspeed"
+# Power is the load of a machine whose load varies. On a steady one, it is wear that would move it.
+_POWER = _words("power pwr kw mw torque")
+_LOAD = _POWER | _words(
+    "speed rpm rotational freq frequency load duty throttle throughput pitch direction position opening "
+    "volt volts voltage cos wind windspeed rh"
 )
 _HEAT = _words("temp temperature tmp thermocouple")
 _SHAKING = _words("vib vibration accel acceleration accelerometer shock noise kurtosis crest")
+_MEASURED = _HEAT | _SHAKING | _words("pressure dp level velocity current amps flow")
 # A name with one of these speaks of the machine's own state, whatever else it says.
-_OWN = _words(
-    "oil bearing bear brg winding rise above over delta diff error loss specific efficiency imbalance"
-)
+_PARTS = _words("oil bearing bear brg winding battery")
+_ERRORS = _words("rise above over delta diff error deviation ripple loss specific efficiency imbalance")
 _TOTALS = _words(
     "total totaliser totalizer count counter cycles starts hours uptime runtime odometer kwh mwh energy"
 )
+_FLAGS = _words("switch status state flag alarm running")
 
+_STEADY = 0.05  # of its level
 _MOST_SWITCH_VALUES = 8
 _MOST_CANDIDATES = 64
 
@@ -55,15 +60,20 @@ class Roles:
         sent = {
             name: words
             for name, words in self._words.items()
-            if not (name in features or name in settings.derived or words & (_OWN | _SHAKING))
+            if not (name in features or name in settings.derived or words & _ERRORS)
         }
         self._loads = {
-            name for name, words in sent.items() if (words & _LOAD or name == regime) and not words & _HEAT
+            name
+            for name, words in sent.items()
+            if (words & _LOAD and not words & (_MEASURED | _PARTS))
+            or (name == regime and name not in self.symptoms)
         }
         self._named = self._loads | {
             name
             for name, words in sent.items()
-            if words & (_WEATHER | _SETTINGS) or (words & _INTAKE and words & _HEAT)
+            if words & _SETTINGS
+            or (words & _WEATHER and not words & (_PARTS | _SHAKING))
+            or (words & _INTAKE and words & _HEAT and not _others(name, _INTAKE | _HEAT | _FLUIDS))
         }
 
     @property
@@ -71,9 +81,8 @@ class Roles:
         if self._settings.context is not None:
             return self._settings.context
         sensors = [name for name in self._words if self.kinds.get(name) != "counter"]
-        found = [
-            name for name in sensors if name in self._named or self.kinds.get(name) in ("switch", "driver")
-        ]
+        named = {name for name in self._named if self.kinds.get(name) != "steady power"}
+        found = [name for name in sensors if name in named or self.kinds.get(name) in ("switch", "driver")]
         # With nothing else to watch, it is these that the user means.
         return found[:MOST_CONTEXT] if len(found) < len(sensors) else []
 
@@ -121,19 +130,21 @@ class Roles:
             self.kinds[names[columns[int(explains.argmax())]]] = "driver"
 
     def _kind(self, name: str, values: Floats) -> Kind | None:
-        if name in self.symptoms:
-            return "sensor"
-        changes = np.diff(values)
+        words, changes = self._words[name], np.diff(values)
         moves = changes[changes != 0] * (1 if (changes > 0).sum() >= (changes < 0).sum() else -1)
         onward, back = np.sort(moves[moves > 0]), -moves[moves < 0]
         # A counter turns back only seldom, and then by far: it is reset, or rolls over.
         one_way = not len(back) or (
             len(onward) >= 4 * len(back) and back.min() > 4 * onward[len(onward) // 2]
         )
-        if one_way and (
-            names_a_total(name) or (len(onward) >= 8 + 10 * len(back) and name not in self._named)
-        ):
+        if words & _TOTALS and len(onward) and (one_way or back.sum() < onward.sum() / 2):
             return "counter"
+        if (name in self.symptoms or words & _MEASURED) and not words & (_TOTALS | _FLAGS | _SETTINGS):
+            return "sensor"
+        if one_way and len(onward) >= 8 + 10 * len(back) and name not in self._named:
+            return "counter"
+        if words & _POWER and not words & _SETTINGS and values.std() < _STEADY * np.abs(values.mean()):
+            return "steady power"
         levels = np.sort(values)
         levels = levels[np.append(True, np.diff(levels) > 0)]
         if not len(back) and not (levels % 1).any():
@@ -143,6 +154,10 @@ class Roles:
         held = len(moves) < len(changes) / 4 or set(levels.tolist()) == {0, 1}
         coarse = len(levels) <= _MOST_SWITCH_VALUES and np.diff(levels).min() >= 0.05 * np.abs(levels).max()
         return "switch" if held and coarse else "sensor"
+
+
+def _others(name: str, known: set[str]) -> set[str]:
+    return {word.lower() for word in _WORDS.findall(name)} - known
 
 
 def names_a_total(name: str) -> bool:

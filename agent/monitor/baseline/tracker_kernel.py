@@ -20,6 +20,8 @@ TEST_READINGS = (4.0, 12.0, 24.0, 4.0, 12.0)
 GROWTH = 2.5
 # A trouble is over below this score.
 OVER = 0.5
+# Conditions of this novelty say nothing about a trouble, and are not learnt while one stands.
+STRANGE = 10.0
 # Troubles on one channel that are closer than this many seconds are one.
 SAME_TROUBLE = 3 * 86400.0
 # The most that one step's squared change counts for, against the square of the limit.
@@ -32,6 +34,7 @@ MEAN = 4
 
 _growth = cython.declare(cython.double, GROWTH)
 _over = cython.declare(cython.double, OVER)
+_strange = cython.declare(cython.double, STRANGE)
 _same_trouble = cython.declare(cython.double, SAME_TROUBLE)
 _rough_cap = cython.declare(cython.double, ROUGH_CAP)
 _steady = cython.declare(cython.uchar, STEADY)
@@ -50,6 +53,7 @@ class Tracker:
     reach: cython.double[:, ::1]
     slack: cython.double[:, ::1]
     relations: cython.double[:, ::1]
+    reliance: cython.double[:, ::1]
 
     averages: cython.double[:, ::1]
     accepted: cython.double[:, :, ::1]
@@ -65,11 +69,13 @@ class Tracker:
     troubled_since: cython.double[::1]
     troubled_at: cython.double[::1]
     back_at: cython.double[::1]
+    withheld_at: cython.double[::1]
     run_up: cython.double[::1]
     totals: cython.double[::1]
 
     departure: cython.double[::1]
     unexplained: cython.double[::1]
+    widening: cython.double[::1]
     steps: cython.double[5]
     most: cython.double[5]
     next: cython.double[5]
@@ -86,9 +92,9 @@ class Tracker:
         self.latest, self.previous, self.shift = state.latest, state.previous, state.shift
         self.troubled, self.troubled_since = state.troubled, state.troubled_since
         self.troubled_at, self.back_at, self.run_up = state.troubled_at, state.back_at, state.run_up
-        self.departure, self.unexplained = state.count.copy(), state.count.copy()
+        self.departure, self.unexplained, self.widening = state.averages[:3].copy()
         self.totals, self.size, self.sensitivity = totals, self.count.shape[0], sensitivity
-        self.home = limits.home
+        self.home, self.reliance, self.withheld_at = limits.home, limits.reliance, state.withheld_at
         self.has_baseline = limits.judged.any()
         self.steps, self.most = TEST_STEPS, [1 / readings for readings in TEST_READINGS]
 
@@ -108,7 +114,7 @@ class Tracker:
         """Fill `findings` (4, n, channels), which start as zeros; see `Judgement`.
 
         `expected` gains the shifts. Each step that ends gets a row in `stamps` and `values`, from row `ended`
-        on, unless its frame is labelled faulty. Returns the next row.
+        on, unless its frame is labelled faulty or lacks context that matters. Returns the next row.
         """
         readings: cython.double[:, ::1] = frames.readings
         health: cython.uchar[:, ::1] = frames.health
@@ -126,10 +132,11 @@ class Tracker:
                 if health[row, channel] >= (_doubted if self.judged[channel] else _stuck):
                     self.departure[channel] = NAN
                     self.averages[3, channel] = 0  # A sensor that stands still parts from the others at once.
+            widest: cython.double = self._widen(health, row, novelty[row])
             if steady:
                 self.totals[0] += steps[row]
                 self.totals[1] += elapsed[row]
-                self._gather(novelty[row])
+                self._gather(widest)
             ends: cython.bint = self.totals[0] >= 0.999 and ended < stamps.shape[0]
             for channel in range(self.size):
                 if self.judged[channel]:
@@ -137,7 +144,7 @@ class Tracker:
                     if health[row, channel] < _stuck:
                         self._score(channel, findings, row)
                     if ends:
-                        self._note_trouble(channel, findings[0, row, channel], novelty[row], ages[row])
+                        self._note_trouble(channel, findings[0, row, channel], ages[row])
                 if ends:
                     self._end_step(channel, conditions, expected, row, values, ended)
             if ends:
@@ -145,14 +152,30 @@ class Tracker:
                     values[ended, channel, self.size] = conditions[row, channel, self.size]
                 stamps[ended, 0], stamps[ended, 1] = ts[row], ages[row]
                 stamps[ended, 2], stamps[ended, 3] = self.totals[1], novelty[row]
-                faulty: cython.bint = False
+                unsound: cython.bint = widest > novelty[row] + 1
                 for channel in range(labels.shape[1]):
-                    faulty |= self.has_baseline and labels[row, channel] == 1
-                self.totals[0], ended = 0, ended + (not faulty)
+                    unsound |= self.has_baseline and labels[row, channel] == 1
+                self.totals[0], ended = 0, ended + (not unsound)
         return ended
 
     @cython.cfunc
-    def _gather(self, novelty: cython.double) -> cython.void:
+    def _widen(
+        self, health: cython.uchar[:, ::1], row: cython.Py_ssize_t, novelty: cython.double
+    ) -> cython.double:
+        """Set `widening`: the novelty, and more where a context sensor has failed. Returns the most."""
+        context: cython.Py_ssize_t
+        channel: cython.Py_ssize_t
+        widest: cython.double = novelty
+        self.widening[:] = novelty
+        for context in range(self.reliance.shape[0]):
+            if health[row, cython.cast(cython.Py_ssize_t, self.reliance[context, self.size])] >= _doubted:
+                for channel in range(self.size):
+                    self.widening[channel] += self.reliance[context, channel]
+                    widest = max(widest, self.widening[channel])
+        return widest
+
+    @cython.cfunc
+    def _gather(self, widest: cython.double) -> cython.void:
         """Add a frame's departures to the step's sums. They count for less in unfamiliar conditions."""
         channel: cython.Py_ssize_t
         self._explain()
@@ -162,10 +185,10 @@ class Tracker:
                 continue
             self.count[channel] += 1
             if self.judged[channel]:
-                departure = self._within_reach(0, channel, departure / novelty)
-                self.sums[1, channel] += self._within_reach(1, channel, self.unexplained[channel] / novelty)
+                departure = self._believed(0, channel, departure, self.widening[channel])
+                self.sums[1, channel] += self._believed(1, channel, self.unexplained[channel], widest)
             self.sums[0, channel] += departure
-            self.latest[channel] = departure * novelty if self.judged[channel] else departure
+            self.latest[channel] = departure * (self.widening[channel] if self.judged[channel] else 1)
 
     @cython.cfunc
     def _explain(self) -> cython.void:
@@ -175,13 +198,21 @@ class Tracker:
         self.unexplained[:] = 0
         for channel in range(size):
             if self.relations[channel, channel]:
-                known: cython.double = self.departure[channel]
-                self._add(
-                    channel, self.averages[0, channel] if isnan(known) else min(max(known, -1e30), 1e30)
-                )
+                known: cython.double = min(max(self.departure[channel], -1e30), 1e30)
+                self._add(channel, known if self._explains(channel) else self.averages[0, channel])
         for channel in range(size):
-            if self.relations[channel, channel] and isnan(self.departure[channel]):
+            if self.relations[channel, channel] and not self._explains(channel):
                 self._add(channel, -self.unexplained[channel] / self.relations[channel, channel])
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def _explains(self, channel: cython.Py_ssize_t) -> cython.bint:
+        """Not if it is missing, or far out at a level that was accepted, which would echo in the others."""
+        departure: cython.double = self.departure[channel]
+        side: cython.Py_ssize_t = departure > 0
+        return not isnan(departure) and not (
+            self.accepted[side, 0, channel] and fabs(departure) > self.limits[side, 0, channel]
+        )
 
     @cython.cfunc
     @cython.exceptval(check=False)
@@ -194,11 +225,18 @@ class Tracker:
 
     @cython.cfunc
     @cython.exceptval(check=False)
-    def _within_reach(
-        self, kind: cython.Py_ssize_t, channel: cython.Py_ssize_t, value: cython.double
+    def _believed(
+        self,
+        kind: cython.Py_ssize_t,
+        channel: cython.Py_ssize_t,
+        value: cython.double,
+        novelty: cython.double,
     ) -> cython.double:
         """A spike is cut short. What is far out is believed by degrees, as it repeats."""
         level: cython.double = self.averages[3 * kind, channel]
+        # Unfamiliar conditions are no reason to think that a trouble has begun, or that one is over.
+        standing: cython.double = level * self.troubled[channel]
+        value = standing if standing and novelty > _strange else standing + (value - standing) / novelty
         grown: cython.double = _growth * self.cut[kind, channel]
         low: cython.double = min(min(level, 0) - self.reach[kind, channel], grown)
         high: cython.double = max(max(level, 0) + self.reach[kind, channel], grown)
@@ -261,22 +299,26 @@ class Tracker:
     @cython.cfunc
     @cython.exceptval(check=False)
     def _note_trouble(
-        self, channel: cython.Py_ssize_t, score: cython.double, novelty: cython.double, age: cython.double
+        self, channel: cython.Py_ssize_t, score: cython.double, age: cython.double
     ) -> cython.void:
         test: cython.Py_ssize_t
         if score > 1 and not self.troubled[channel]:
             if not self.troubled_since[channel] or age - self.troubled_at[channel] > _same_trouble:
                 self.troubled_since[channel] = age
                 self.peaks[:, :, channel] = 0
-            self.run_up[channel] = min(self.run_up[channel] or INFINITY, self.back_at[channel])
-        # Unfamiliar conditions are no reason to think that a trouble is over.
-        self.troubled[channel] = score > 1 or (self.troubled[channel] and score * novelty > _over)
-        if self.troubled[channel]:
-            self.troubled_at[channel] = age
-            for test in range(5):
-                value: cython.double = self._value(test, channel)
-                side: cython.Py_ssize_t = value > 0
+        self.troubled[channel] = score > 1 or (self.troubled[channel] and score > _over)
+        out: cython.bint = self.troubled[channel] != 0
+        for test in range(5):
+            value: cython.double = self._value(test, channel)
+            side: cython.Py_ssize_t = value > 0
+            # What was accepted is no trouble, but learning it would move and widen normal on both sides.
+            out |= self.sensitivity * fabs(value) > self.limits[side, test, channel]
+            if self.troubled[channel]:
+                self.troubled_at[channel] = age
                 self.peaks[side, test, channel] = max(self.peaks[side, test, channel], fabs(value))
+        if out:
+            self.withheld_at[channel] = age
+            self.run_up[channel] = min(self.run_up[channel] or INFINITY, self.back_at[channel])
         elif fabs(self.next[2]) < self.home[channel]:
             self.back_at[channel] = age
 
