@@ -21,7 +21,7 @@ def settings(**keys):
 
 
 class Rig:
-    """Sends a monitor a frame every `interval` of noise, shifted by so many sigmas, and gathers the events."""
+    """Sends a monitor frames of noise, shifted by so many sigmas, and gathers the events."""
 
     def __init__(self, monitor, seed=0, levels=LEVELS, interval=60):
         self.monitor, self.levels, self.rng = monitor, levels, np.random.default_rng(seed)

@@ -127,6 +127,8 @@ class Conditions:
                 # The median of three readings, since a lag would remember one spike for days.
                 value = before if isnan(before) else max(min(value, last), min(max(value, last), before))
             else:
+                if health[row, channel] >= stuck:  # Its last readings may have been wrong already.
+                    self.state[0, channel] = self.state[1, channel] = self.state[4, channel]
                 value = self.state[1, channel]
             out[row, 0, channel] = self.state[0, channel]
             for lag in range(3):

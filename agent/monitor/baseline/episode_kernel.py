@@ -90,7 +90,7 @@ class Episode:
         totals: cython.double[::1] = self.totals
         totals[_lull] += steps
         # One that is barely out of limits may be gone for days, and still be the same.
-        if totals[_lull] > (_same_trouble if totals[_peak] < _worse else min(totals[_length], _day)):
+        if totals[_lull] > (_same_trouble if totals[_peak] < _worse else min(2 * totals[_length], _day)):
             totals[_length:_since_call] = 0
         if totals[_lull] >= totals[_patience]:
             totals[_stands] = 0
@@ -130,7 +130,7 @@ class Episode:
                     found.append((row, channel))
                 if self.totals[_since_call] <= _settling and score > self.holds_above:
                     self.size[channel] = max(self.size[channel], size)
-                self.calm[channel] = 0 if score > _over else self.calm[channel] + steps[row]
+                self.calm[channel] = 0 if score > self.holds_above else self.calm[channel] + steps[row]
                 if self.calm[channel] > _same_trouble:
                     self.size[channel] = 0
             self.totals[_since_call] += min(steps[row], 1)

@@ -52,8 +52,8 @@ def fit_expectation(
     """`conditions` is (n, CONDITIONS, channels + 1), and `context` has the columns of it that explain.
 
     Each channel is fitted on the rows where `readings` has it. One with no readings is expected to be 0.
-    `unproven` are more readings and the rows' ages. Wear may be in them, so only how they vary about their own
-    trend is learnt: that shows the response to a first winter, and says nothing of the level.
+    `unproven` are more readings and the rows' ages. Wear may be in them, so only how they vary about their
+    own trend is learnt: that shows the response to a first winter, and says nothing of the level.
     """
     recipe = _recipe(conditions, context)
     terms = _terms(conditions, recipe)

@@ -212,7 +212,7 @@ class RegimeBaseline:
             saved.first.steps = saved.first.steps.under(list(dict.fromkeys(names + self._roles.context)))
 
     def _restate(self, fit: Fit, ratios: Floats, age: float) -> None:
-        """Adapt the tests' record to a new context, under which each channel's errors are `ratios` as large."""
+        """Adapt the tests' record to a new context, under which the errors are `ratios` times as large."""
         steps = self._saved.memory
         better, worse = (np.flatnonzero(fit.limits.judged * each) for each in (ratios < 1, ratios > _WORSE))
         steps.values[:, 1:, better] *= np.where(np.arange(TESTS)[:, None] == UNEXPLAINED, 1, ratios[better])

@@ -302,10 +302,10 @@ class Tracker:
         self, channel: cython.Py_ssize_t, score: cython.double, age: cython.double
     ) -> cython.void:
         test: cython.Py_ssize_t
-        if score > 1 and not self.troubled[channel]:
-            if not self.troubled_since[channel] or age - self.troubled_at[channel] > _same_trouble:
-                self.troubled_since[channel] = age
-                self.peaks[:, :, channel] = 0
+        same: cython.bint = self.troubled_since[channel] and age - self.troubled_at[channel] <= _same_trouble
+        if score > 1 and not self.troubled[channel] and not same:
+            self.troubled_since[channel] = age
+            self.peaks[:, :, channel] = 0
         self.troubled[channel] = score > 1 or (self.troubled[channel] and score > _over)
         out: cython.bint = self.troubled[channel] != 0
         for test in range(5):
