@@ -20,7 +20,7 @@ DEVICE = "demo"
 _PLANT = Scenario(duration="90d", quiet="14d", fault_every="14d", wear_time="6d", order_share=1.0)
 # The seeds are those of runs with a short plot: two faults that overlap and return, and one that returns.
 PUMP1 = replace(_PLANT, seed=91)
-PUMP2 = replace(_PLANT, seed=268, meter_shift_at="65d")
+PUMP2 = replace(_PLANT, seed=268, meter_shift_at="54d")
 MUST_SEE = ("a fault raised", "a fault cleared", "a drift alarm", "a checkpoint")
 _FRAMES_PER_SECOND = 300
 _CHECKPOINT_EVERY = 20  # seconds
@@ -29,8 +29,10 @@ _INTRODUCTION = """\
 Two simulated pumps wear, fail and are repaired, from January to March.
 pump1 is on a serial line, and its frames carry labels to learn from.
 pump2 is on MQTT, with no labels: its first fault is only "abnormal"; after a
-late work order, the second is named. On 7 March its flow meter
-starts to read high, and stays so.
+late work order, the second is named. On 24 February its flow meter starts
+to read high. Nobody answers, so after three weeks that alarm becomes "changed".
+An alarm escalates as wear grows, a lasting shift is also noted as input drift,
+and a sensor's error value raises a brief alarm of its own.
 """
 
 

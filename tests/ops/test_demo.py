@@ -42,10 +42,16 @@ def test_the_demo_shows_faults_drift_and_a_checkpoint_and_ends(demo):
         "pump1  bearing raised",
         "pump1  bearing cleared",
         "pump2  cavitation raised",
-        "pump2  input drift",
+        "pump2  input drift in flow",
+        "pump2  changed raised",
         "checkpoint of",
     ):
         assert line in output
+    # One trouble is one alarm. pump1's seven faults overlap into five spells; pump2 has two and its meter.
+    assert output.count("pump1  abnormal raised") <= 5
+    assert output.count("pump1  bearing raised") == 3
+    assert output.count("pump2  abnormal raised") == 3
+    assert output.count("pump2  cavitation raised") == 1
     assert "\x1b" not in output
 
 
