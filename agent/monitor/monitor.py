@@ -7,16 +7,16 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from agent.errors import InputError
 from agent.monitor.alarms.alarm_set import AlarmSet, SavedAlarmSet
+from agent.monitor.alarms.baseline_alarms import BaselineAlarms
 from agent.monitor.alarms.debounce_kernel import HOLD, PAUSE
 from agent.monitor.alarms.evidence import Explainer
 from agent.monitor.alarms.lifecycle import Alarm
 from agent.monitor.baseline.baseline import Baseline
-from agent.monitor.events import AlarmStatus, AssetState, Condition, DriftEvent, Event, Evidence, Trend
+from agent.monitor.events import AlarmStatus, AssetState, Condition, DriftEvent, Event, Trend
 from agent.monitor.faults.alignment import Alignment
 from agent.monitor.faults.history import History
 from agent.monitor.faults.journal import Journal
@@ -35,8 +35,6 @@ from ihomer_lite import Learner
 _MOST_ROWS_AT_ONCE = 1024
 # Channels that one change moves cross their limits at different times.
 _FRAMES_PER_SHIFT = 1000
-# With limits this many times wider than usual, an asset is `learning` rather than `normal`.
-_UNFAMILIAR = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,9 +90,7 @@ class Monitor:
             )
             self._idle_model = b""
         self._silent_for = self._wall_time = 0.0
-        self._steps_reported = self._baseline.changed
-        self._latest: Explainer | None = None  # of the last frame
-        self._latest_judged: Explainer | None = None
+        self._baseline_alarms = BaselineAlarms(self._alarm_set, self._baseline)
 
     @property
     def model(self) -> Learner | None:
@@ -171,20 +167,11 @@ class Monitor:
 
     def dismiss(self, alarm: str | None) -> list[Event]:
         """Clear an alarm that was nothing, or with None those of the baseline, and learn it as normal."""
-        alarms, baseline = self._alarm_set.alarms, self._baseline
-        chosen = self._alarm_set.named(alarm) if alarm else None
-        if chosen and chosen.kind not in ("abnormal", "changed", "fault"):
-            raise InputError(f"{alarm} cannot be dismissed; mend its cause, change its setting or shelve it")
-        changed = alarms["changed"].raised and alarm in (None, "changed")
-        # An episode that has passed is meant only if nothing else can be.
-        episode = alarm != "changed" and (alarms["abnormal"].raised or (baseline.has_episode and not changed))
-        label = None
-        if chosen and chosen.kind == "fault":
-            label, episode = self._deny(chosen), alarms["abnormal"].raised
-        elif not episode and not changed:
-            raise InputError("there is nothing to dismiss; to learn what is normal afresh, rebaseline")
-        baseline.dismiss(episode=episode, changed=changed, label=label)
-        return self._reset([*[alarm] * bool(label), *["abnormal"] * episode, *["changed"] * changed])  # type: ignore[list-item]
+        meant = self._baseline_alarms.meant_by(alarm)
+        fault = self._alarm_set.alarms[alarm] if alarm in self.settings.labels else None
+        label = self._deny(fault) if fault else None
+        self._baseline.dismiss(episode="abnormal" in meant, changed="changed" in meant, label=label)
+        return self._reset([fault.name, *meant] if fault else meant)
 
     def undo(self, action: str | None = None) -> tuple[str, list[Event]]:
         """Take back the last `dismiss` or `rebaseline`, and say which. With `action`, it must be that one.
@@ -198,8 +185,8 @@ class Monitor:
         if last.label in self._journal.entries:
             self.retract(last.label)
         self._baseline.undo()
-        self._latest = self._latest_judged = None
-        return last.action, self._report_changed(self._now, self.frames)
+        self._baseline_alarms.forget()
+        return last.action, [*self._baseline_alarms.report_changed(self._now, self.frames)]
 
     def adopt(self, model: Learner) -> None:
         """Name faults with `model`, against this asset's own baseline, its own labels learnt on top."""
@@ -217,7 +204,7 @@ class Monitor:
             ("warning", bool(active)),
             (
                 "learning",
-                progress < 1 or bool(self._latest_judged and self._latest_judged.novelty > _UNFAMILIAR),
+                progress < 1 or self._baseline_alarms.unfamiliar,
             ),
             ("normal", True),
         ]
@@ -238,19 +225,12 @@ class Monitor:
 
     def trend(self) -> Trend | None:
         """The latest readings against what they should be; None before any frame."""
-        if not self._latest:
+        if not (latest := self._baseline_alarms.latest):
             return None
-        return Trend(ts=self._signals.clock.now, severity=self._severity, channels=self._latest.trends())
+        return Trend(ts=self._signals.clock.now, severity=self._severity, channels=latest.trends())
 
     def alarm(self, name: str) -> AlarmStatus:
-        """The evidence of `abnormal` and `changed` is that of the latest frame that was judged."""
-        alarm = self._alarm_set.named(name)
-        status = self._alarm_set.status(alarm)
-        explain = self._latest_judged
-        if not (explain and alarm.raised and alarm.kind in ("abnormal", "changed")):
-            return status
-        evidence = explain(alarm, -1) if alarm.kind == "abnormal" else explain.changes(self._baseline.changed)
-        return msgspec.structs.replace(status, evidence=evidence or status.evidence)
+        return self._baseline_alarms.current(name)
 
     def save(self, part: str) -> bytes:
         if part == "alarms":
@@ -282,7 +262,7 @@ class Monitor:
         return self._baseline.severity(max(int(self._signals.gate.regime), 0))
 
     def _reset(self, alarms: list[str]) -> list[Event]:
-        self._latest = self._latest_judged = None
+        self._baseline_alarms.forget()
         return [event for name in alarms for event in self._alarm_set.reset(name, self._now, self.frames)]
 
     def _deny(self, fault: Alarm) -> str:
@@ -300,18 +280,6 @@ class Monitor:
         (self.amend if label.id in self._journal.entries else self.label)(label)
         return label.id
 
-    def _report_changed(self, ts: float, frame: int) -> list[Event]:
-        """Bring the alarm `changed` in line with the steps that the baseline has adopted."""
-        alarm, steps = self._alarm_set.alarms["changed"], self._baseline.changed
-        if not steps:
-            return [*self._alarm_set.reset("changed", ts, frame)] if alarm.raised else []
-        if alarm.raised and steps == self._steps_reported:
-            return []
-        more, self._steps_reported = steps.items() - self._steps_reported.items(), steps
-        evidence = self._latest.changes(steps) if self._latest else [Evidence(name, None) for name in steps]
-        change = alarm.rise(ts, evidence) if not alarm.raised else alarm.escalate(evidence) if more else None
-        return [*self._alarm_set.report(alarm, change, ts, frame)]
-
     def _labels_changed(self, label_id: str, label: Label | None) -> bool:
         self._baseline.retract(label_id)
         if label and any(label.labels.values()):
@@ -324,10 +292,10 @@ class Monitor:
         """Take one regime's frames up to where the baseline, the model or a shelf must change."""
         regime, first, alarm_set = int(frames.regimes[0]), self.frames, self._alarm_set
         baseline_id = self._baseline.baseline_id(regime)
-        one_sided = []
+        one_sided, shown = [], []
         if self._faults:
             frames = frames[0 : self._faults.room(first, frames.labels, frames.elapsed[0])]
-            one_sided = self._faults.one_sided
+            one_sided, shown = self._faults.one_sided, self._faults.shown_by_baseline
         frames = frames[0 : min(self._baseline.room(regime, frames), alarm_set.room(frames.ts))]
         self._silent_for = 0.0
         no_data, ts = alarm_set.alarms["no-data"], float(frames.ts[0])
@@ -343,7 +311,7 @@ class Monitor:
         probabilities, decisions = np.empty((len(frames), 0)), np.empty((len(frames), 0), bool)
         if self._faults:
             probabilities, decisions = self._faults.predict(frames.ts, features, baseline_id, frames.labels)
-            alarm_set.judge_faults(probabilities, decisions, verdicts)
+            alarm_set.judge_faults(probabilities, decisions, verdicts, shown)
             if not self._alignment.ready(self._faults.model, baseline_id):
                 verdicts[:, :abnormal] = PAUSE
         explain = Explainer(self.settings, judgement, self._baseline.references.get(baseline_id))
@@ -363,11 +331,10 @@ class Monitor:
             steady = frames.phases == STEADY
             rows = frames.ts[steady], features[steady]
             self._history.append(self._features.names, *rows, baseline_id, judgement.judged, suspect[steady])
-        self.frames, self._latest = first + len(frames), explain.last()
-        if judgement.judged and frames.phases[-1] == STEADY:
-            self._latest_judged = self._latest
+        self.frames = first + len(frames)
+        self._baseline_alarms.follow(explain, judged=judgement.judged and frames.phases[-1] == STEADY)
         if self._baseline.settle(regime):
-            events += self._report_changed(float(frames.ts[-1]), self.frames - 1)
+            events += self._baseline_alarms.report_changed(float(frames.ts[-1]), self.frames - 1)
         running = frames.phases != STOPPED
         return Outcome(
             events, frames.ts, probabilities, decisions, raised[:, abnormal], running, judgement.severity
@@ -382,7 +349,12 @@ class Monitor:
         for row, channels in shifts:
             if self.frames + row - self._last_shift >= _FRAMES_PER_SHIFT:
                 found.append(
-                    (row, "input", channels, "kept the baseline; dismiss the alarm if this is the new normal")
+                    (
+                        row,
+                        "input",
+                        channels,
+                        "kept the baseline; dismiss abnormal only if the machine is sound",
+                    )
                 )
             self._last_shift = self.frames + row
         return [

@@ -157,11 +157,11 @@ def test_each_channel_is_a_ridge_regression_on_its_own_rows_and_novelty_is_lever
     now = conditions[:count, 0, context]
     spread = np.sqrt(((conditions[:count, :, context] - now.mean(axis=0)) ** 2).mean(axis=(0, 1)))
     scaled = (conditions[:, :, context] - now.mean(axis=0)) / spread
-    bends = (conditions[:, 1, context] - np.sort(now, axis=0)[150]).clip(0) / spread
+    bends = (conditions[:, 1, context] - np.sort(now, axis=0)[269]).clip(0) / spread
     terms = np.hstack([scaled.reshape(-1, 8), bends, 2 * conditions[:, 1:, -1]])
     # A term's penalty grows as its channel varies less for its size; scale the terms to match.
-    origins = np.array([*[now.mean(axis=0)] * 4, np.sort(now, axis=0)[150]])
-    still = np.append((0.005 * origins / spread) ** 2, [0, 0, 0])
+    origins = np.array([*[now.mean(axis=0)] * 4, np.sort(now, axis=0)[269]])
+    still = np.append((0.005 * origins / spread) ** 2, [1e-4] * 3)
     terms, penalty = terms / np.sqrt((0.007 + still) * count + 1), 1
     for channel, column in enumerate(readings.T):
         rows = np.flatnonzero(~np.isnan(column))

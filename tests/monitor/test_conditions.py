@@ -79,7 +79,7 @@ def test_faults_that_pass_unreported_do_not_hide_the_next():
         readings["bearing_temp"] = ramp(readings["bearing_temp"], start, 15, 12)
     _, outcome = watch(readings)
     delays = [outcome.abnormal[start * DAY :].argmax() / DAY for start in starts]
-    assert max(delays) < 5 and delays[-1] <= np.median(delays)
+    assert 0 < min(delays) <= max(delays) < 4
 
 
 def test_limits_sharpen_with_age():
@@ -221,3 +221,42 @@ def test_a_restart_keeps_the_first_baseline_of_channels_that_were_added():
         rig.monitor = rig.monitor.reconfigured(settings(context=["amps"]))
         rig.run(210)
     assert rig.monitor.trend().channels["flow"].expected == pytest.approx(120, abs=2)
+
+
+def test_the_first_move_of_a_set_point_may_move_the_others():
+    rng, moved = np.random.default_rng(0), np.arange(12 * DAY) > 8 * DAY
+    _, outcome = watch(
+        {"setpoint": 50 + 20.0 * moved, "flow": 100 + 40 * moved + rng.standard_normal(12 * DAY)}
+    )
+    assert not call_outs(outcome)
+
+
+def test_a_change_of_context_does_not_blunt_the_channels_that_it_never_explained():
+    rig = Rig(Monitor(settings(context=["amps"], baseline={})), interval=600)
+    rig.run(30 * DAY)
+    rig.monitor = rig.monitor.reconfigured(settings(context=[], baseline={}))
+    for channel in ("temp", "vib", "flow"):
+        rig.run(2 * DAY, **{channel: 1.8}), rig.run(4 * DAY)
+        assert rig.raised() == ["abnormal"]
+
+
+def test_a_baseline_of_a_few_frames_is_wary():
+    def alarms(seed):
+        noise = np.random.default_rng(seed).standard_normal((6, 300))
+        return bool(
+            call_outs(
+                watch(dict(zip("abcdef", noise, strict=True)), baseline={"duration": 0, "frames": 20})[1]
+            )
+        )
+
+    assert sum(map(alarms, range(40))) <= 8
+
+
+def test_minutes_of_baseline_say_little_of_how_far_two_channels_drift_apart():
+    def alarms(seed):
+        rng = np.random.default_rng(seed)
+        a, b = 3 * rng.standard_normal(1500) + 0.1 * rng.standard_normal((2, 1500))
+        readings = {"a": a + 0.3 * wander(rng, 1500, 0.998), "b": b}
+        return bool(call_outs(watch(readings, 1, baseline={"duration": 0, "frames": 400})[1]))
+
+    assert sum(map(alarms, range(30))) <= 1

@@ -5,7 +5,7 @@ import pytest
 
 from agent.config.checking import typed
 from agent.errors import InputError
-from agent.monitor.alarms.debounce_kernel import CLEAR, PAUSE, RAISE, debounce
+from agent.monitor.alarms.debounce_kernel import CLEAR, LINGER, PAUSE, RAISE, debounce
 from agent.monitor.frames import Frames
 from agent.monitor.monitor import Monitor
 from agent.monitor.settings import MonitorSettings, Span
@@ -52,6 +52,20 @@ def test_the_debouncer_agrees_with_its_naive_twin(delays):
         assert active[:, alarm].tolist() == twin
         rows = np.flatnonzero(np.diff(twin, prepend=False)).tolist()
         assert [row for row, column in changes if column == alarm] == rows != []
+
+
+def test_a_lingering_alarm_clears_after_a_day_or_at_the_usual_delay():
+    def active(*runs):
+        verdicts = np.concatenate([np.full((hours, 1), verdict, np.uint8) for verdict, hours in runs])
+        phases, result = np.zeros(len(verdicts), np.uint8), np.empty_like(verdicts)
+        spans = np.array([Span.of(1), Span.of(3)], float)
+        debounce(
+            verdicts, np.full(len(verdicts), 3600.0), phases, phases[:1], spans, np.zeros((1, 3)), result
+        )
+        return int(result.sum())
+
+    assert active((LINGER, 5), (RAISE, 1), (LINGER, 40)) == 24
+    assert active((RAISE, 1), (LINGER, 1), (CLEAR, 9)) == 3
 
 
 def minutes_of_events(interval, batch=10**6, restart=False, temp_every=1):

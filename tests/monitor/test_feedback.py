@@ -1,5 +1,6 @@
 """Dismissing, undoing, and what a repair changes."""
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -176,3 +177,57 @@ def test_an_order_for_all_time_does_not_cost_the_baseline(rig):
     rig.monitor.label(Label("wo", 0, rig.now, {"bearing": True}))
     rig.run(3 * DAY), rig.raised(), rig.run(10, temp=15)
     assert "abnormal" in rig.raised()
+
+
+def taught(rig, **shifts):
+    rig.monitor.label(Label("wo", *rig.run(DAY, **shifts), {"bearing": True}))
+    rig.run(3 * DAY), rig.raised()
+
+
+def test_a_fault_that_came_with_abnormal_is_not_named_while_readings_are_as_expected():
+    chosen = settings(baseline={}, labels=["bearing"], context=["amps"], learner={"memory_budget": 2**18})
+    rig = Rig(Monitor(chosen, SqliteHistory(None, 2**22)), interval=600)
+    for load in [0, 0, 0, 6] * 5:
+        rig.run(DAY, amps=load, vib=load)
+    taught(rig, amps=6, vib=14), restart(rig)
+    busier = rig.send(rig.readings(DAY, amps=16, vib=16))
+    assert busier.decisions.mean() > 0.5 and not rig.raised()
+    rig.run(DAY, amps=6, vib=14)
+    assert "bearing" in rig.raised()
+
+
+def test_a_name_does_not_flicker_while_its_trouble_stands(rig):
+    taught(rig, vib=15)
+    for _ in range(4):
+        rig.run(30, vib=15, flow=10), rig.run(60, flow=10)
+    assert rig.raised().count("bearing") == 1
+    rig.run(DAY, flow=10)
+    assert rig.monitor.state().alarms == ["abnormal"]
+
+
+def test_a_counter_does_not_teach_that_later_days_are_the_fault():
+    chosen = settings(baseline={}, labels=["bearing"], learner={"memory_budget": 2**18})
+    rig = Rig(Monitor(chosen, SqliteHistory(None, 2**22)), interval=600)
+
+    def run(days, **shifts):
+        readings, start = rig.readings(days * DAY, **shifts), rig.now
+        readings[:, 2] = rig.monitor.frames + np.arange(len(readings))
+        return rig.send(readings), (start + 600, rig.now)
+
+    rig.monitor = rig.monitor.reconfigured(
+        msgspec.structs.replace(chosen, channels=["temp", "vib", "hours", "amps"])
+    )
+    run(10)
+    rig.monitor.label(Label("wo", *run(5, vib=6)[1], {"bearing": True}))
+    run(1)
+    assert run(10)[0].probabilities.mean() < 0.02
+    assert run(1, vib=6)[0].decisions.mean() > 0.9
+
+
+@pytest.mark.parametrize("phase", range(0, 48, 8))
+def test_a_repair_is_learnt_whenever_its_order_comes(rig, phase):
+    rig.run(phase + 1)
+    _, end = rig.run(3 * DAY, vib=20, temp=10)
+    rig.monitor.label(Label("wo", end - 86400, end, {"bearing": True}))
+    rig.run(4 * DAY, flow=8)
+    assert "abnormal" not in rig.monitor.state().alarms

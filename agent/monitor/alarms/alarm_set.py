@@ -6,7 +6,15 @@ import msgspec
 import numpy as np
 
 from agent.errors import InputError
-from agent.monitor.alarms.debounce_kernel import debounce, judge_faults, judge_sensors
+from agent.monitor.alarms.debounce_kernel import (
+    CLEAR,
+    HOLD,
+    LINGER,
+    RAISE,
+    debounce,
+    judge_faults,
+    judge_sensors,
+)
 from agent.monitor.alarms.lifecycle import Alarm
 from agent.monitor.alarms.limits import FixedLimits
 from agent.monitor.events import AlarmChange, AlarmEvent, AlarmKind, AlarmStatus, Evidence
@@ -24,6 +32,11 @@ _JUDGED_FROM = {
     "warning": SHIFTING,
     "sensor": STARTING,
 }
+# [the baseline's verdict, the model's] -> the fault's. While readings are as expected, only weather or load
+# can resemble the fault. While they are not, a change of load must not make its name flicker.
+_WITH_BASELINE = np.array(
+    [[CLEAR, HOLD, HOLD], [LINGER, HOLD, HOLD], [LINGER, HOLD, RAISE], [CLEAR, HOLD, RAISE]], np.uint8
+)
 
 
 class SavedAlarmSet(msgspec.Struct):
@@ -81,11 +94,16 @@ class AlarmSet:
             self._limits.judge(frames, verdicts[:, self.abnormal_column + 1 : sensors])
         return verdicts
 
-    def judge_faults(self, probabilities: Floats, decisions: np.ndarray, verdicts: Codes) -> None:
+    def judge_faults(
+        self, probabilities: Floats, decisions: np.ndarray, verdicts: Codes, shown: list[int]
+    ) -> None:
+        """`shown` are the faults that have always come with `abnormal`, whose verdicts must be there."""
         deadband = self._settings.alarms.deadband
         judge_faults(
             probabilities, decisions.view(np.uint8), self._thresholds, deadband, self._weakest, verdicts
         )
+        if shown:
+            verdicts[:, shown] = _WITH_BASELINE[verdicts[:, [self.abnormal_column]], verdicts[:, shown]]
 
     def advance(
         self,

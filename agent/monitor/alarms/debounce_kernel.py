@@ -8,11 +8,14 @@ from cython.cimports.libc.math import isnan
 from agent.monitor.signals.sensors_kernel import DOUBTED
 
 # One frame's verdict on one alarm. HOLD is the deadband; PAUSE neither completes a delay nor resets it.
-CLEAR, HOLD, RAISE, PAUSE = range(4)
+# LINGER is CLEAR, but with an off-delay of a running day.
+CLEAR, HOLD, RAISE, PAUSE, LINGER = range(5)
 _clear = cython.declare(cython.uchar, CLEAR)
 _hold = cython.declare(cython.uchar, HOLD)
 _raise = cython.declare(cython.uchar, RAISE)
 _pause = cython.declare(cython.uchar, PAUSE)
+_linger = cython.declare(cython.uchar, LINGER)
+_linger_seconds = cython.declare(cython.double, 86400)
 
 
 def judge_faults(
@@ -98,10 +101,11 @@ def debounce(
             raised: cython.Py_ssize_t = state[alarm, 0] != 0
             if phases[row] < least_phase[alarm]:
                 pass
-            elif verdict == (_clear if raised else _raise):
+            elif verdict == (_clear if raised else _raise) or (raised and verdict == _linger):
                 state[alarm, 1] += 1
                 state[alarm, 2] += elapsed[row]
-                if state[alarm, 1] >= delays[raised, 0] and state[alarm, 2] >= delays[raised, 1]:
+                seconds: cython.double = max(delays[raised, 1], _linger_seconds * (verdict == _linger))
+                if state[alarm, 1] >= delays[raised, 0] and state[alarm, 2] >= seconds:
                     raised = not raised
                     state[alarm, 0], state[alarm, 1], state[alarm, 2] = raised, 0, 0
                     changes.append((row, alarm))

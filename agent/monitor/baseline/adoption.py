@@ -5,7 +5,6 @@ import numpy as np
 from agent.monitor.baseline.channel_state import ChannelState
 from agent.monitor.baseline.level_log import CHANGED_AFTER, LevelLog
 from agent.monitor.baseline.limits import Limits
-from agent.monitor.baseline.steps import Steps
 from agent.monitor.baseline.tracker_kernel import LONG, SAME_TROUBLE, SHORT, UNEXPLAINED
 from agent.monitor.frames import Floats
 
@@ -61,18 +60,13 @@ def lasting_levels(state: ChannelState, limits: Limits, log: LevelLog, age: floa
     return levels
 
 
-def shift(state: ChannelState, memory: Steps, log: LevelLog, levels: Floats) -> None:
+def shift(state: ChannelState, log: LevelLog, levels: Floats) -> None:
     """Expect each channel to read `levels` more than before."""
     moved = np.flatnonzero(levels)
-    if not len(moved):
-        return
     state.shift += levels
-    state.previous -= levels
     log.levels.rows -= levels
-    state.averages[UNEXPLAINED] = state.averages[:, moved] = state.cut[:, moved] = 0
+    state.averages[:, moved] = state.cut[:, moved] = 0
     state.troubled[moved] = state.troubled_since[moved] = state.troubled_at[moved] = 0
-    for channel in moved:  # What was seen since it left the old level is no part of either normal.
-        memory.values[memory.ages > state.back_at[channel], :, channel] = np.nan
 
 
 def _worth_moving_to(levels: Floats, limits: Limits) -> Floats:

@@ -8,6 +8,7 @@ from agent.monitor.baseline.robust import counts, filled, mean, quantiles, root_
 from agent.monitor.frames import Floats
 
 CONDITIONS = 1 + len(LAG_SECONDS)  # for each channel: its reading, then its lags
+_KNOT = 0.9  # the quantile of a context channel at which the response may bend, as it does near full load
 _RIDGE = 0.007
 _STILL = 0.005  # A context channel that moves by this share of its level has not moved: it explains little.
 _FAMILIAR = 0.9  # the share of the learnt conditions that count as wholly familiar
@@ -60,7 +61,6 @@ def fit_expectation(
     recipe[4] = terms.mean(axis=0)
     terms -= recipe[4]
     still = (_STILL * recipe[1] / recipe[2]) ** 2
-    still[-len(LAG_SECONDS) :] = 0
     gram = terms.T @ terms + np.diag((_RIDGE + still) * len(terms) + 1)
 
     known, levels = counts(readings), mean(readings)
@@ -104,8 +104,6 @@ def _recipe(conditions: Floats, context: np.ndarray) -> Floats:
     spread = root_mean_square((conditions[:, :, context] - centre).reshape(CONDITIONS * len(now), -1))
     scale = np.maximum(spread, 1e-3 * np.abs(centre) + 1e-9)
     blocks = [(lag * width + context, centre, scale, -1e6) for lag in range(CONDITIONS)]
-    blocks.append(
-        (width + context, quantiles(now, (0.5,))[0], scale, 0)
-    )  # The response may bend at the median.
+    blocks.append((width + context, quantiles(now, (_KNOT,))[0], scale, 0))
     blocks.append((np.arange(2, CONDITIONS + 1) * width - 1, np.ones(1), np.full(1, 0.5), -1e6))
     return np.hstack([np.array(np.broadcast_arrays(*block, 0.0)) for block in blocks])

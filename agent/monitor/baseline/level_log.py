@@ -59,7 +59,7 @@ class LevelLog(msgspec.Struct):
         `origin` is the level at which each channel was last known to be sound.
         """
         first, last, levels = self.spans[:, _FIRST_TS], self.spans[:, _LAST_TS], self.levels.rows
-        after = np.flatnonzero(first > end)
+        after = np.flatnonzero(first > end)[1:]  # In the first, the averages were still catching up.
         if len(after) < 3 or last[-1] < first[after[0]] + 2 * span:
             return None
         earlier = np.flatnonzero(last <= end)

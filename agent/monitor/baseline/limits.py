@@ -26,7 +26,7 @@ _YOUNG_MISFIT = 1  # is added in the first days, and fades
 _COOLER, _COOLER_MISFIT = 1.25, 5
 # A channel that drifts has shown less than its number of steps suggests: when young, and to the long average.
 _YOUNG_DRIFT, _LONG_DRIFT = 4, 1.5
-_FEW_ROWS = 10  # a spread that is known from this many steps is doubled
+_FEW_ROWS = 10  # a spread that is known from about this many steps more than the least is doubled
 _YOUTH = 2  # spans, before the long average may be judged more closely than the medium one
 # A single value is believed this many short limits out, or this many of its own sigmas.
 _REACH, _REACH_SIGMAS = 1.5, 4
@@ -139,7 +139,7 @@ def fit_limits(
     drift[: LONG + 1] = _drift(departures)
     if len(relations):
         drift[UNEXPLAINED] = _drift(np.where(np.isnan(departures), np.nan, filled(departures) @ relations))
-    distrust = 1 + _YOUNG_DRIFT * drift**2 / np.sqrt(days) + _FEW_ROWS / np.maximum(rows, 1)
+    distrust = 1 + _YOUNG_DRIFT * drift**2 / np.sqrt(days) + _FEW_ROWS / np.maximum(rows + 2 - LEAST_ROWS, 1)
     distrust[LONG] += _LONG_DRIFT * drift[LONG]
 
     wander = _WANDER * sigmas[LONG] * (1 + _WANDER_DAYS * DAY / np.maximum(ages.watched, 400))

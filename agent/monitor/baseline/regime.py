@@ -151,10 +151,10 @@ class RegimeBaseline:
             for order, repair in list(saved.repairs.items()):
                 levels = adoption.repaired_levels(state, self.limits, saved.levels, repair, saved.span)
                 if levels is not None:
-                    adoption.shift(state, saved.memory, saved.levels, levels)
+                    adoption.shift(state, saved.levels, levels)
                     del saved.repairs[order]
             levels = adoption.lasting_levels(state, self.limits, saved.levels, age)
-            adoption.shift(state, saved.memory, saved.levels, levels)
+            adoption.shift(state, saved.levels, levels)
             if refit and saved.fit.is_old(saved.memory, state, age, saved.span):
                 self._refit(age)
                 self.assign_roles(age)

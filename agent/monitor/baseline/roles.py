@@ -134,9 +134,7 @@ class Roles:
         moves = changes[changes != 0] * (1 if (changes > 0).sum() >= (changes < 0).sum() else -1)
         onward, back = np.sort(moves[moves > 0]), -moves[moves < 0]
         # A counter turns back only seldom, and then by far: it is reset, or rolls over.
-        one_way = not len(back) or (
-            len(onward) >= 4 * len(back) and back.min() > 4 * onward[len(onward) // 2]
-        )
+        one_way = not len(back) or back.min() > 4 * onward[len(onward) // 2]
         if words & _TOTALS and len(onward) and (one_way or back.sum() < onward.sum() / 2):
             return "counter"
         if (name in self.symptoms or words & _MEASURED) and not words & (_TOTALS | _FLAGS | _SETTINGS):
@@ -172,7 +170,7 @@ def _lead(conditions: Floats) -> tuple[np.ndarray, Floats]:
     at_once = 1 - (now.T @ now / len(now)) ** 2
     with_lags = np.array([_unexplained(lagged[:, :, column], now) for column in range(now.shape[1])])
     pace = root_mean_square(np.diff(now, axis=0))
-    explained = with_lags < np.minimum(np.minimum(at_once, with_lags.T) / 2, 0.15)
+    explained = with_lags < np.minimum(at_once, with_lags.T) / 2
     return explained & (pace[:, None] > 1.5 * pace) & (pace > 0), np.where(pace > 0, with_lags, 1)
 
 

@@ -33,6 +33,14 @@ class Alignment:
         line = self._maps[baseline_id]
         return rows * line[0] + line[1] if line else rows
 
+    def counter_columns(self) -> list[int]:
+        counters, origins = set(self._baseline.roles.counters), self._features.origins
+        return [
+            column
+            for column, name in enumerate(self._features.names)
+            if origins.get(name, ("", False))[0] in counters
+        ]
+
     def apply_each(self, model: Learner, baseline_ids: np.ndarray, rows: Floats) -> Floats:
         aligned = np.empty_like(rows)
         for baseline_id in set(baseline_ids.tolist()):

@@ -58,6 +58,10 @@ class FaultModel:
         trainer = self._trainer
         return np.flatnonzero(trainer.unanswered).tolist() if trainer and trainer.behind else []
 
+    @property
+    def shown_by_baseline(self) -> list[int]:
+        return self._trainer.shown_by_baseline if self._trainer else []
+
     def adopt(self, model: Learner) -> None:
         problems = [
             f"{what} {side}: {', '.join(sorted(names))}"

@@ -1,5 +1,7 @@
 """Keeps the fault model in step with the label journal, a slice of rows per frame."""
 
+from itertools import compress
+
 import msgspec
 import numpy as np
 
@@ -30,6 +32,7 @@ class SavedTrainer(msgspec.Struct):
     training_rows: Examples = msgspec.field(name="lesson")  # queued, and not yet learnt
     examples: dict[str, Examples]
     credit: dict[str, float]
+    shows: dict[str, bool] = {}
 
 
 class LabelTrainer:
@@ -59,6 +62,8 @@ class LabelTrainer:
         for fault, examples in saved.examples.items() if saved else ():
             if fault in self._examples:
                 self._examples[fault] = self._unpacked(examples)
+        # Whether `abnormal` showed each fault every time that it was taught.
+        self._shows = dict(saved.shows) if saved else {}
         self._noted: list[tuple[Floats, int, Floats]] = []
         self._noted_rows = 0
         self.behind = True  # whether the journal may hold something that is not yet planned
@@ -73,12 +78,23 @@ class LabelTrainer:
         """For each fault, whether frames have reported it and healthy rows are due."""
         return self._credit < 0
 
+    @property
+    def shown_by_baseline(self) -> list[int]:
+        """The faults that only work orders taught, and that always came with `abnormal`."""
+        if not self._shows:
+            return []
+        return [
+            column
+            for column, fault in enumerate(self._faults)
+            if self._shows.get(fault) and self._credit[column] < np.inf
+        ]
+
     def room(self, labels: Floats) -> int:
-        """How many of the frames with these labels may pass before `unanswered` changes."""
+        """How many of the frames with these labels may pass before either property above changes."""
         if len(labels) == 1 or np.isinf(self._credit).all():
             return len(labels)
         spent = np.cumsum(labels == 1, axis=0) > self._credit
-        due = np.where(self.unanswered, labels == 0, spent).any(axis=1)
+        due = ((labels == 0) & (self._credit < np.inf) | spent & ~self.unanswered).any(axis=1)
         return int(due.argmax()) + 1 if due.any() else len(labels)
 
     def charge(self, labels: Floats) -> bool:
@@ -118,7 +134,10 @@ class LabelTrainer:
             return model
 
         def align(rows: Rows) -> Floats:
-            return self._alignment.apply_each(model, rows.baseline_ids, rows.features.under(self._features))
+            features = rows.features.under(self._features)
+            # A counter tells an episode from health only by its date.
+            features[:, self._alignment.counter_columns()] = np.nan
+            return self._alignment.apply_each(model, rows.baseline_ids, features)
 
         healthy = self._healthy([label for label in standing if any(label.labels.values())], align)
         if healthy is None and not stale:
@@ -128,6 +147,7 @@ class LabelTrainer:
         blocks = [self._training_rows]
         if stale:
             model = _forgetting(model, stale)
+            self._shows = {fault: shows for fault, shows in self._shows.items() if fault not in stale}
             self._targets(self._training_rows)[:, [self._faults.index(fault) for fault in stale]] = np.nan
             self._file_noted()
             blocks += self._examples.values()
@@ -138,7 +158,10 @@ class LabelTrainer:
                     label.id: label for label in [x for x in standing if fault in x.labels][-_MOST_EPISODES:]
                 }
             for label in due.values():
-                rows = telling_rows(label, self._history.episode(label.id), healthy, align)
+                episode = self._history.episode(label.id)
+                rows = telling_rows(label, episode, healthy, align)
+                if len(rows):
+                    self._note_showing(label, episode)
                 self.without_signal += label in new and not len(rows)
                 blocks.append(
                     self._block(rows, ALIGNED, [label.labels.get(fault, np.nan) for fault in self._faults])
@@ -147,6 +170,7 @@ class LabelTrainer:
             absent = np.where(unanswered | bool(due or stale), 0, np.nan).tolist()
             blocks += [self._block(healthy, ALIGNED, absent)] * (1 + len(due) // 4)
             self._credit[unanswered] = _REPORTS_PER_ANSWER
+            self._shows |= dict.fromkeys(compress(self._faults, unanswered), False)
             self.behind = len(new) > _MOST_EPISODES
         else:
             self._taught = _silent_on(set(stale), self._taught)
@@ -169,7 +193,14 @@ class LabelTrainer:
         self._file_noted()
         examples = {fault: self._packed(rows) for fault, rows in self._examples.items()}
         credit = dict(zip(self._faults, self._credit.tolist(), strict=True))
-        return SavedTrainer(self._taught, self._packed(self._training_rows), examples, credit)
+        return SavedTrainer(self._taught, self._packed(self._training_rows), examples, credit, self._shows)
+
+    def _note_showing(self, label: Label, episode: Rows) -> None:
+        self._file_noted()
+        shown = bool(episode.judged.all() and episode.alarmed.any())
+        for fault in self._faults:
+            if label.labels.get(fault):
+                self._shows[fault] = shown and self._shows.get(fault, True) and not len(self._examples[fault])
 
     def _healthy(self, orders: list[Label], align: Align) -> Floats | None:
         episodes = (self._history.episode(label.id) for label in orders[-_MOST_EPISODES:])
