@@ -3,6 +3,7 @@
 import msgspec
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from agent.monitor.monitor import Monitor
 from tests.support.fan import DAY, fan
@@ -146,3 +147,11 @@ def test_a_total_that_jitters_or_is_named_for_a_symptom_is_a_counter():
     readings = {"energy_total": FRAMES + rng.normal(0, 0.6, COUNT), "shock_count": FRAMES // 20}
     monitor, _ = watch(readings | {"temp": 60 + rng.standard_normal(COUNT)})
     assert monitor.state().counters == list(readings)
+
+
+def test_a_channel_that_another_follows_only_loosely_is_still_watched():
+    rng = np.random.default_rng(0)
+    lead = wander(rng, COUNT, 0.3)
+    heat = lfilter([0.15], [1, -0.85], lead)
+    monitor, _ = watch({"a": lead, "b": heat + 0.55 * heat.std() * wander(rng, COUNT, 0.9)})
+    assert monitor.state().context == []

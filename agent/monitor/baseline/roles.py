@@ -44,6 +44,7 @@ _FLAGS = _words("switch status state flag alarm running")
 
 _STEADY = 0.05  # of its level
 _MOST_SWITCH_VALUES = 8
+_MOST_UNEXPLAINED = 0.15  # of a channel that is to count as following another
 _MOST_CANDIDATES = 64
 
 
@@ -170,7 +171,7 @@ def _lead(conditions: Floats) -> tuple[np.ndarray, Floats]:
     at_once = 1 - (now.T @ now / len(now)) ** 2
     with_lags = np.array([_unexplained(lagged[:, :, column], now) for column in range(now.shape[1])])
     pace = root_mean_square(np.diff(now, axis=0))
-    explained = with_lags < np.minimum(at_once, with_lags.T) / 2
+    explained = with_lags < np.minimum(np.minimum(at_once, with_lags.T) / 2, _MOST_UNEXPLAINED)
     return explained & (pace[:, None] > 1.5 * pace) & (pace > 0), np.where(pace > 0, with_lags, 1)
 
 
