@@ -151,7 +151,7 @@ def test_a_total_that_jitters_or_is_named_for_a_symptom_is_a_counter():
 
 def test_a_channel_that_another_follows_only_loosely_is_still_watched():
     rng = np.random.default_rng(0)
-    lead = wander(rng, COUNT, 0.3)
+    lead = wander(rng, COUNT, 0.5)
     heat = lfilter([0.15], [1, -0.85], lead)
-    monitor, _ = watch({"a": lead, "b": heat + 0.55 * heat.std() * wander(rng, COUNT, 0.9)})
+    monitor, _ = watch({"a": lead, "b": heat + 0.47 * heat.std() * wander(rng, COUNT, 0.5)})
     assert monitor.state().context == []
