@@ -171,7 +171,10 @@ class Monitor:
         fault = self._alarm_set.alarms[alarm] if alarm in self.settings.labels else None
         label = self._deny(fault) if fault else None
         self._baseline.dismiss(episode="abnormal" in meant, changed="changed" in meant, label=label)
-        return self._reset([fault.name, *meant] if fault else meant)
+        dismissed = [fault.name, *meant] if fault else meant
+        for name in dismissed:  # Whoever dismisses an alarm has seen it.
+            self._alarm_set.alarms[name].acknowledge()
+        return self._reset(dismissed)
 
     def undo(self, action: str | None = None) -> tuple[str, list[Event]]:
         """Take back the last `dismiss` or `rebaseline`, and say which. With `action`, it must be that one.

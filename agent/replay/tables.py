@@ -170,7 +170,7 @@ def _context(result: ReplayResult) -> str:
     if not (result.context_given or result.context) and result.baseline_progress < 1:
         source = "not known before the baseline is complete"
     return (
-        f"Context (load and surroundings, never a fault): {_some(result.context) or 'none'} ({source}); "
+        f"Context (load and surroundings, never a fault): {', '.join(result.context) or 'none'} ({source}); "
         "--context NAMES or --context none overrides it"
     )
 

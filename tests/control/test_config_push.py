@@ -41,7 +41,9 @@ def test_bad_stale_replayed_and_forged_configs_change_nothing(site, tmp_path):
     assert "older than version 5" in site.push("version = 3\nassets.pump1.alarms.on_delay = 1", status=2)
     assert "trust: local only" in site.push('trust = "broker"', status=2)
     assert "local only" in site.push(f'assets.pump1.source.serial = "{tmp_path}/tty"', status=2)
-    assert site.ask("config/set", captured)["cause"] == "repeat"
+    # The listener may hear the last refusal later than the command did.
+    replayed = site.ask("config/set", captured, lambda result: result.get("cause") != "invalid")
+    assert replayed["cause"] == "repeat"
     assert "not signed" in site.ask("config/set", {"assets": {"pump1": None}})["message"]
     state = site.listener.values(site.agent.topic("config/state"))[-1]
     forged = sign(

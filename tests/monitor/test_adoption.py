@@ -4,18 +4,13 @@ import numpy as np
 import pytest
 
 from agent.monitor.faults.labels import Label
-from agent.monitor.monitor import Monitor
-from agent.store.history import SqliteHistory
 from tests.support.fan import DAY
-from tests.support.monitors import Rig, call_outs, settings, watch
+from tests.support.monitors import call_outs, seasoned_rig, watch
 
 
 @pytest.fixture
 def rig():
-    chosen = settings(baseline={}, labels=["bearing"], learner={"memory_budget": 2**18})
-    rig = Rig(Monitor(chosen, SqliteHistory(None, 2**22)), interval=600)
-    rig.run(20 * DAY)
-    return rig
+    return seasoned_rig()
 
 
 def order(rig):

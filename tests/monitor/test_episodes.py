@@ -79,6 +79,7 @@ def test_an_unanswered_step_becomes_changed_and_hides_no_later_fault(rig):
     outcome = rig.send(rig.readings(21 * DAY, temp=10))
     assert outcome.abnormal[10:].all() and rig.changes() == [RAISED]
     rig.run(DAY, temp=10)
+    assert rig.events[0].evidence[0].baseline == pytest.approx(60, abs=0.2)
     assert rig.changes() == [("changed", "raised"), CLEARED]
 
     rig.monitor = rig.monitor.reconfigured(rig.monitor.settings)

@@ -9,15 +9,12 @@ from agent.monitor.faults.labels import Label
 from agent.monitor.monitor import Monitor
 from agent.store.history import SqliteHistory
 from tests.support.fan import DAY
-from tests.support.monitors import SIGMAS, Rig, settings
+from tests.support.monitors import SIGMAS, Rig, seasoned_rig, settings
 
 
 @pytest.fixture
 def rig():
-    chosen = settings(baseline={}, labels=["bearing"], learner={"memory_budget": 2**18})
-    rig = Rig(Monitor(chosen, SqliteHistory(None, 2**22)), interval=600)
-    rig.run(20 * DAY)
-    return rig
+    return seasoned_rig()
 
 
 def restart(rig):
@@ -65,6 +62,7 @@ def test_dismissed_roughness_does_not_alarm_again(rig):
 
 def test_a_dismissal_can_be_undone_also_after_a_restart(rig):
     rig.run(DAY, temp=10), rig.monitor.dismiss(None), rig.run(DAY, temp=10), rig.raised(), restart(rig)
+    assert rig.monitor.alarm("abnormal").state == "normal"
     with pytest.raises(InputError, match="last action was dismiss"):
         rig.monitor.undo("rebaseline")
     assert rig.monitor.undo() == ("dismiss", [])
@@ -81,6 +79,8 @@ def test_changed_is_dismissed_alone_and_comes_back_with_an_undo(rig):
     assert rig.monitor.state().alarms == ["abnormal"]
     assert names(rig.monitor.undo()[1]) == [("changed", "raised")]
     assert names(rig.monitor.rebaseline()) == [("abnormal", "cleared"), ("changed", "cleared")]
+    trend = rig.monitor.trend()
+    assert (trend.severity, trend.channels["vib"].severity) == (None, None)
 
 
 @pytest.mark.parametrize(

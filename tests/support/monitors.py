@@ -8,6 +8,7 @@ from agent.monitor.events import AlarmEvent
 from agent.monitor.frames import Frames
 from agent.monitor.monitor import Monitor
 from agent.monitor.settings import MonitorSettings
+from agent.store.history import SqliteHistory
 
 START = 1767225600.0
 CHANNELS = ["temp", "vib", "flow", "amps"]
@@ -55,6 +56,14 @@ class Rig:
         """(alarm, change) for each transition since the last call of this or `raised`."""
         events, self.events = self.events, []
         return [(event.alarm, event.change) for event in events if isinstance(event, AlarmEvent)]
+
+
+def seasoned_rig():
+    """After twenty sound days at ten-minute frames, with a history for work orders on `bearing`."""
+    chosen = settings(baseline={}, labels=["bearing"], learner={"memory_budget": 2**18})
+    rig = Rig(Monitor(chosen, SqliteHistory(None, 2**22)), interval=600)
+    rig.run(20 * 144)
+    return rig
 
 
 def watch(readings, interval=600, ts=None, **keys):

@@ -4,7 +4,7 @@ import msgspec
 
 from agent.errors import InputError
 from agent.monitor.alarms.alarm_set import AlarmSet
-from agent.monitor.alarms.evidence import Explainer
+from agent.monitor.alarms.evidence import Explainer, stepped
 from agent.monitor.baseline.baseline import Baseline
 from agent.monitor.events import AlarmEvent, AlarmStatus, Evidence
 
@@ -30,7 +30,7 @@ class BaselineAlarms:
 
     def forget(self) -> None:
         """What is normal has changed, so the last frame's evidence no longer holds."""
-        self.latest = self._judged = None
+        self.latest, self._judged = self.latest and self.latest.unjudged(), None
 
     def current(self, name: str) -> AlarmStatus:
         """An alarm's status, which for these two has the evidence of the last frame that was judged."""
@@ -38,7 +38,11 @@ class BaselineAlarms:
         status = self._alarm_set.status(alarm)
         if not (explain and alarm.raised and alarm.kind in ("abnormal", "changed")):
             return status
-        evidence = explain(alarm, -1) if alarm.kind == "abnormal" else explain.changes(self._baseline.changed)
+        evidence = (
+            explain(alarm, -1)
+            if alarm.kind == "abnormal"
+            else explain.changes(self._reported, self._reported)
+        )
         return msgspec.structs.replace(status, evidence=evidence or status.evidence)
 
     def meant_by(self, name: str | None) -> list[str]:
@@ -58,11 +62,13 @@ class BaselineAlarms:
     def report_changed(self, ts: float, frame: int) -> list[AlarmEvent]:
         """Bring `changed` in line with the steps that the baseline has adopted."""
         alarm, steps = self._alarm_set.alarms["changed"], self._baseline.changed
-        more, self._reported = steps.items() - self._reported.items(), steps
+        applied, self._reported = self._reported, steps
         if not steps:
             return self._alarm_set.reset("changed", ts, frame) if alarm.raised else []
-        if alarm.raised and not more:
+        if alarm.raised and steps.items() <= applied.items():
             return []
-        evidence = self.latest.changes(steps) if self.latest else [Evidence(name, None) for name in steps]
+        explain, self._judged = self._judged, None  # It expects the old level.
+        evidence = [Evidence(name, None, note=stepped(step)) for name, step in steps.items()]
+        evidence = explain.changes(steps, applied) if explain else evidence
         change = alarm.escalate(evidence) if alarm.raised else alarm.rise(ts, evidence)
         return self._alarm_set.report(alarm, change, ts, frame)

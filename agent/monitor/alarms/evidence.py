@@ -1,6 +1,7 @@
 """Readings against what they should be: the channels behind an alarm, and an asset's trend."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from agent.monitor.alarms.lifecycle import Alarm
 from agent.monitor.baseline.episode_kernel import severity_of
 from agent.monitor.baseline.first_baseline import Reference
 from agent.monitor.baseline.judgement import SCORE, TEST, VALUE, Judgement
+from agent.monitor.baseline.limits import Limits
 from agent.monitor.baseline.tracker_kernel import LONG, MEDIUM, ROUGH, SHORT, UNEXPLAINED
 from agent.monitor.events import ChannelTrend, Evidence
 from agent.monitor.settings import MonitorSettings
@@ -39,6 +41,11 @@ class Explainer:
     def last(self) -> "Explainer":
         return Explainer(self._settings, self._judgement.last(), self._reference)
 
+    def unjudged(self) -> "Explainer":
+        """The same readings, with nothing expected of them."""
+        limits = Limits.unlimited(np.zeros(len(self._settings.signals)))
+        return Explainer(self._settings, replace(self._judgement, limits=limits), None)
+
     def __call__(self, alarm: Alarm, row: int, first: int | None = None) -> list[Evidence]:
         """The column `first` leads, whatever its score."""
         frames, signals = self._judgement.frames, self._settings.signals
@@ -64,14 +71,13 @@ class Explainer:
         columns = list(dict.fromkeys(leading if first is None else [first, *leading]))[:_MOST_CHANNELS]
         return [self._of(signals, row, column, self._finding(row, column)) for column in columns]
 
-    def changes(self, steps: dict[str, float]) -> list[Evidence]:
-        """The last readings against what was expected before they stepped."""
+    def changes(self, steps: dict[str, float], applied: dict[str, float]) -> list[Evidence]:
+        """The last readings against what was expected before `steps`, of which it knew those `applied`."""
         signals, spreads = self._settings.signals, self._judgement.limits.spread
         sizes = np.array([abs(steps.get(name, 0)) for name in signals]) / spreads
         return [
-            self._of(signals, -1, column, f"stepped by {step:+.3g}, and stayed there", step)
+            self._of(signals, -1, column, stepped(steps[signals[column]]), applied.get(signals[column], 0))
             for column in _leading(sizes, 0)
-            for step in [steps[signals[column]]]
         ]
 
     def trends(self) -> dict[str, ChannelTrend]:
@@ -118,7 +124,11 @@ class Explainer:
             return "rougher than usual"
         if test == UNEXPLAINED:
             return f"{'high' if value > 0 else 'low'} for what the other channels read"
-        return f"{abs(value):.3g} {'above' if value > 0 else 'below'} expected {_SPANS[int(test)]}"
+        return f"averaged {abs(value):.3g} {'above' if value > 0 else 'below'} expected {_SPANS[int(test)]}"
+
+
+def stepped(step: float) -> str:
+    return f"stepped by {step:+.3g}"
 
 
 def _leading(weights: np.ndarray, least: np.ndarray | float) -> list[int]:

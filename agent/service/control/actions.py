@@ -76,7 +76,9 @@ class Actions:
                 return self._dismiss(asset, request.alarm)
             case Undo():
                 action, events = asset.monitor.undo(request.action)
-                return self._relearnt(asset, events, f"took back the last {action}")
+                return self._relearnt(
+                    asset, events, f"took back the last {action}; the next frames are judged as before it"
+                )
             case ModelPart():
                 return self._model_part(asset, request)
 

@@ -55,6 +55,7 @@ class Reporter:
     def refresh(self, asset: Asset) -> None:
         """Bring an asset's retained topics in line after a change that events may not tell of."""
         self._alarms(asset, set(self._alarm_topics(asset)))
+        self._trends.publish(asset)
         self.state(asset)
 
     def result(self, result: Result) -> None:
