@@ -48,6 +48,7 @@ class Outcome:
     abnormal: np.ndarray  # (n,) bool, debounced, from the baseline alone
     running: np.ndarray  # (n,) bool
     severity: Floats  # (n,) near 0 when healthy, 1 at the limit of `abnormal`; 0 without a baseline
+    readings: Floats  # (n, signals) without error values
 
 
 class Monitor:
@@ -340,7 +341,14 @@ class Monitor:
             events += self._baseline_alarms.report_changed(float(frames.ts[-1]), self.frames - 1)
         running = frames.phases != STOPPED
         return Outcome(
-            events, frames.ts, probabilities, decisions, raised[:, abnormal], running, judgement.severity
+            events,
+            frames.ts,
+            probabilities,
+            decisions,
+            raised[:, abnormal],
+            running,
+            judgement.severity,
+            frames.readings,
         )
 
     def _drifts(self, frames: Checked, shifts: list[tuple[int, list[str]]]) -> list[Event]:
@@ -370,6 +378,15 @@ class Monitor:
     def _joined(self, parts: list[Outcome]) -> Outcome:
         if not parts:
             none = np.empty((0, len(self.settings.labels)))
-            return Outcome([], np.empty(0), none, none > 0, np.empty(0, bool), np.empty(0, bool), np.empty(0))
+            return Outcome(
+                [],
+                np.empty(0),
+                none,
+                none > 0,
+                np.empty(0, bool),
+                np.empty(0, bool),
+                np.empty(0),
+                np.empty((0, len(self.settings.signals))),
+            )
         arrays = [np.concatenate([getattr(part, field) for part in parts]) for field in Outcome.__slots__[1:]]
         return Outcome([event for part in parts for event in part.events], *arrays)

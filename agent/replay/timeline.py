@@ -26,7 +26,7 @@ class Timeline:
 
     def update(self, scored: Scored) -> None:
         outcome, truth = scored.outcome, scored.frames.labels
-        readings = np.where(np.abs(scored.frames.readings) < 1e100, scored.frames.readings, np.nan).T
+        readings = outcome.readings[:, : len(self.settings.inputs)].T
         rows = self.rows + np.arange(len(truth))
         self.rows += len(rows)
         while self.rows > MOST_POINTS * self.rows_per_point:

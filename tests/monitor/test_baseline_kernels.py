@@ -138,8 +138,9 @@ def test_the_lags_follow_the_median_of_three_readings_and_cool_in_a_gap():
     for row in range(count):
         if running[row]:
             seen.append(readings[row])
+            early = np.maximum(weights, 600 / (ts[row] - ts[0] + 600))
             median = np.median(seen[-3:], axis=0) if len(seen) > 2 else np.nan
-            lags = np.where(np.isnan(lags), median, lags + weights * (median - lags))
+            lags = np.where(np.isnan(lags), median, lags + early * (median - lags))
         warmth = warmth * np.exp(-(7800 - 3 * 600) * (row == 25) / seconds)
         warmth = warmth + weights * (running[row] - warmth)
         np.testing.assert_allclose(out[row], [[*seen[-1], running[row]], *np.hstack([lags, warmth])])

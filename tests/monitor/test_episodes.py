@@ -122,3 +122,8 @@ def test_the_condition_is_warning_while_only_warnings_stand():
     assert rig.monitor.state().condition == "warning"
     rig.send(np.tile(LEVELS + np.array([20, 0, 0, 0]), (5, 1)))
     assert rig.monitor.state().condition == "alarm"
+
+
+def test_a_fault_that_grew_and_left_a_new_level_gets_its_full_21_days(rig):
+    rig.run(8 * DAY, temp=10), rig.run(3 * DAY, temp=30), rig.run(12 * DAY, temp=10)
+    assert rig.monitor.state().alarms == ["abnormal"]

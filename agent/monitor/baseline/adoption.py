@@ -5,7 +5,7 @@ import numpy as np
 from agent.monitor.baseline.channel_state import ChannelState
 from agent.monitor.baseline.level_log import CHANGED_AFTER, LevelLog
 from agent.monitor.baseline.limits import Limits
-from agent.monitor.baseline.tracker_kernel import LONG, SAME_TROUBLE, SHORT, UNEXPLAINED
+from agent.monitor.baseline.tracker_kernel import LONG, MEDIUM, SAME_TROUBLE, SHORT, UNEXPLAINED
 from agent.monitor.frames import Floats
 
 _CHANCE = 0.4  # of a limit: about what noise adds to a trouble's peak
@@ -44,7 +44,8 @@ def lasting_levels(state: ChannelState, limits: Limits, log: LevelLog, age: floa
     dismissed = (since == 0) & state.accepted[:, LONG].any(axis=0)
     if not (overdue | dismissed).any():
         return np.zeros(len(since))
-    levels = _worth_moving_to(log.lasting_steps(age, 2 * _least_step(limits)), limits)
+    found = log.lasting_steps(age, 2 * _least_step(limits), limits.widths[1, MEDIUM])
+    levels = _worth_moving_to(found, limits)
     if levels[overdue].any():  # Channels that stepped with it go with it, in alarm or not.
         state.changed += levels * ~dismissed
     else:

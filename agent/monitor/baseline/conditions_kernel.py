@@ -78,7 +78,7 @@ class Conditions:
                 short = min(short, seconds / self.short_step_seconds)
             steps[row], ages[row] = max(seconds / step_seconds, short), clock[age]
             idle: cython.double = max(gap - 3 * clock[usual], 0)
-            self._follow(readings, health, row, stuck, phases[row] != stopped, seconds, idle, out)
+            self._follow(readings, health, row, stuck, phases[row] != stopped, seconds, idle, ages[row], out)
             clock[unreviewed] += min(steps[row], 1)
             if clock[unreviewed] >= review:
                 clock[unreviewed] = 0
@@ -106,6 +106,7 @@ class Conditions:
         running: cython.bint,
         seconds: cython.double,
         idle: cython.double,
+        age: cython.double,
         out: cython.double[:, :, ::1],
     ) -> cython.void:
         channel: cython.Py_ssize_t
@@ -117,6 +118,8 @@ class Conditions:
             warmth: cython.double = 1 if isnan(self.state[2 + lag, size]) else self.state[2 + lag, size]
             warmth += warmth * expm1(-idle / self.lag_seconds[lag])  # no frames may mean that it stood still
             self.state[2 + lag, size] = out[row, 1 + lag, size] = warmth + weights[lag] * (running - warmth)
+            # At first a lag is the mean so far. Else one noisy reading, fading, would pass for a trend.
+            weights[lag] = max(weights[lag], seconds / (age + seconds) if age else 0)
         out[row, 0, size] = running
         for channel in range(size):
             value: cython.double = readings[row, channel]

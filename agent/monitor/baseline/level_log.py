@@ -45,13 +45,27 @@ class LevelLog(msgspec.Struct):
             spans, levels = np.delete(spans, at, axis=0), np.delete(levels, at, axis=0)
         self.spans, self.levels.rows = spans, levels
 
-    def lasting_steps(self, age: float, least: Floats) -> Floats:
-        """The level of each channel that stepped by `least` and has been flat for 21 days; else NaN."""
+    def lasting_steps(self, age: float, least: Floats, noise: Floats | float = 0) -> Floats:
+        """The level of each channel that stepped by `least` and has been flat for 21 days; else NaN.
+
+        `noise` is how far a flat level may stray for some hours.
+        """
         since = age - self.spans[:, _AGE]
         before = self.levels.rows[(since >= CHANGED_AFTER) & (since < 2 * CHANGED_AFTER)]
         levels = self._steps(since < CHANGED_AFTER, mean(before), least)
-        # A slow ramp may look flat by chance, but it was already well on its way before.
-        return np.where(np.abs(levels - mean(before)) > np.abs(levels) / 2, levels, np.nan)
+        step, scatter = (
+            np.abs(levels - mean(before)),
+            np.abs(self.levels.rows[since < CHANGED_AFTER] - levels),
+        )
+        if not len(scatter):
+            return levels
+        # A slow ramp may look flat by chance, but it was already well on its way before. And thirds may
+        # agree by chance around a fault that grew and was repaired.
+        return np.where(
+            (step > np.abs(levels) / 2) & (quantiles(scatter, (0.9,))[0] < np.maximum(step / 2, noise)),
+            levels,
+            np.nan,
+        )
 
     def repaired(self, start: float, end: float, span: float, least: Floats, origin: Floats) -> Floats | None:
         """The new level of each channel that a repair changed, else NaN; None until two spans have passed.

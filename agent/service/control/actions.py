@@ -77,7 +77,7 @@ class Actions:
             case Undo():
                 action, events = asset.monitor.undo(request.action)
                 return self._relearnt(
-                    asset, events, f"took back the last {action}; the next frames are judged as before it"
+                    asset, events, f"took back the last {action}; it applies from the next frame"
                 )
             case ModelPart():
                 return self._model_part(asset, request)
