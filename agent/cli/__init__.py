@@ -25,7 +25,7 @@ COMMANDS = {
     "ack": "Acknowledge an alarm",
     "shelve": "Silence an alarm for a time",
     "dismiss": "Say that an alarm was nothing",
-    "rebaseline": "Learn a new baseline after a repair",
+    "rebaseline": "Learn a new baseline, as after a rebuild",
     "undo": "Take back the last dismiss or rebaseline",
     "config": "Check, push or show a config",
     "checkpoint": "Show, pull or push a model",

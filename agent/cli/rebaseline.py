@@ -17,7 +17,7 @@ from agent.terminal import printable
 @click.option("--undo", is_flag=True, help="Take back the asset's last rebaseline.")
 @request_options
 def command(target: Target, asset: str, yes: bool, undo: bool) -> None:
-    """Learn a new baseline for ASSET, after a repair. What it has learnt about faults is kept.
+    """Learn a new baseline for ASSET, as after a rebuild. What it has learnt about faults is kept.
 
     On a terminal it asks first if the asset has active alarms.
     """
