@@ -11,7 +11,7 @@ import msgspec
 
 from agent.config.documents import dotted
 from agent.errors import InputError
-from agent.hints import nearest as nearest
+from agent.hints import nearest
 from agent.terminal import printable
 
 T = TypeVar("T")

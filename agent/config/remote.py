@@ -19,12 +19,13 @@ from pathlib import Path
 
 import msgspec
 
-from agent.config.checking import check_part, nearest, typed
+from agent.config.checking import check_part, typed
 from agent.config.documents import Document, changed_keys, difference, dotted, merged
 from agent.config.loading import build_config
 from agent.config.schema import Config
 from agent.config.templates import expanded
 from agent.errors import InputError
+from agent.hints import nearest
 from agent.saved import decode_saved
 
 # Every other top-level key is local only, so a key added later starts closed.

@@ -1,9 +1,10 @@
 """Templates: the settings that several assets share."""
 
-from agent.config.checking import check_part, nearest, typed
+from agent.config.checking import check_part, typed
 from agent.config.documents import Document, dotted, merged
 from agent.config.schema import AssetConfig
 from agent.errors import InputError
+from agent.hints import nearest
 
 MAX_ASSETS = 256
 

@@ -6,8 +6,8 @@ from typing import Any, get_args
 import msgspec
 
 from agent.config import Config
-from agent.monitor.events import Condition
-from agent.protocol.topics import BASELINE_ALARMS, Topics
+from agent.monitor.events import BASELINE_ALARMS, Condition
+from agent.protocol.topics import Topics
 
 PREFIX = "homeassistant"
 

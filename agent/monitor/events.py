@@ -9,6 +9,8 @@ AlarmState = Literal["normal", "unacknowledged", "acknowledged", "returned", "sh
 AlarmChange = Literal["raised", "escalated", "cleared", "acknowledged", "shelved", "unshelved"]
 Condition = Literal["learning", "normal", "warning", "alarm", "stopped", "no-data"]
 
+BASELINE_ALARMS = ("abnormal", "changed")  # each is the only alarm of its kind, and has its name
+
 
 class Evidence(Struct, frozen=True):
     """A channel behind an alarm. `baseline` is what it should read now, and `sigma` its signed distance."""

@@ -16,7 +16,7 @@ from agent.monitor.alarms.debounce_kernel import HOLD, PAUSE
 from agent.monitor.alarms.evidence import Explainer
 from agent.monitor.alarms.lifecycle import Alarm
 from agent.monitor.baseline.baseline import Baseline
-from agent.monitor.events import AlarmStatus, AssetState, Condition, DriftEvent, Event, Trend
+from agent.monitor.events import BASELINE_ALARMS, AlarmStatus, AssetState, Condition, DriftEvent, Event, Trend
 from agent.monitor.faults.alignment import Alignment
 from agent.monitor.faults.history import History
 from agent.monitor.faults.journal import Journal
@@ -164,7 +164,7 @@ class Monitor:
         """Learn what is normal afresh. What was learnt about faults is kept."""
         self._baseline.restart()
         self._signals.forget_habits()
-        return self._reset([*self.settings.labels, "abnormal", "changed"])
+        return self._reset([*self.settings.labels, *BASELINE_ALARMS])
 
     def dismiss(self, alarm: str | None) -> list[Event]:
         """Clear an alarm that was nothing, or with None those of the baseline, and learn it as normal."""
@@ -206,10 +206,7 @@ class Monitor:
             ("stopped", not self._signals.gate.running),
             ("alarm", any(self._alarm_set.alarms[name].kind != "warning" for name in active)),
             ("warning", bool(active)),
-            (
-                "learning",
-                progress < 1 or self._baseline_alarms.unfamiliar,
-            ),
+            ("learning", progress < 1 or self._baseline_alarms.unfamiliar),
             ("normal", True),
         ]
         return AssetState(

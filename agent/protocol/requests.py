@@ -6,9 +6,10 @@ from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, Struct
 
-from agent.config.checking import nearest, typed
+from agent.config.checking import typed
 from agent.config.documents import Document
 from agent.errors import InputError
+from agent.hints import nearest
 from agent.monitor.faults.labels import Label
 from agent.times import Duration, seconds
 

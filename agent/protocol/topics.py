@@ -1,7 +1,6 @@
 """The topics of one device."""
 
 ROOT = "ihomer"
-BASELINE_ALARMS = ("abnormal", "changed")  # each has a retained topic, as a fault has
 
 
 class Topics:

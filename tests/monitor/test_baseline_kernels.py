@@ -1,7 +1,5 @@
 """The baseline's kernels, against plain NumPy versions of what they should compute."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
@@ -12,6 +10,7 @@ from agent.monitor.baseline.expectation import fit_expectation
 from agent.monitor.baseline.limits import Limits, fit_relations
 from agent.monitor.baseline.steps import Steps
 from agent.monitor.baseline.tracker_kernel import Tracker
+from agent.monitor.signals.checks import Checked
 from agent.monitor.signals.timing_kernel import STEADY, STOPPED
 
 
@@ -87,14 +86,8 @@ def test_the_tracker_scores_as_its_naive_twin(step):
     )
 
     names, zeros = list("abcd"), np.zeros(count)
-    frames = SimpleNamespace(
-        ts=zeros,
-        elapsed=zeros,
-        readings=departures,
-        labels=np.empty((count, 0)),
-        health=np.zeros((count, size), np.uint8),
-        phases=np.where(steady, STEADY, STOPPED).astype(np.uint8),
-    )
+    frames = Checked.steady(zeros, 0, departures)
+    frames.phases[~steady] = STOPPED
     findings, ended, conditions = (
         np.zeros((4, count, size)),
         Steps.blank(names, count),

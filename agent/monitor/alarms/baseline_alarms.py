@@ -6,7 +6,7 @@ from agent.errors import InputError
 from agent.monitor.alarms.alarm_set import AlarmSet
 from agent.monitor.alarms.evidence import Explainer, stepped
 from agent.monitor.baseline.baseline import Baseline
-from agent.monitor.events import AlarmEvent, AlarmStatus, Evidence
+from agent.monitor.events import BASELINE_ALARMS, AlarmEvent, AlarmStatus, Evidence
 
 # With limits this many times wider than usual, an asset is `learning` rather than `normal`.
 _UNFAMILIAR = 3
@@ -36,7 +36,7 @@ class BaselineAlarms:
         """An alarm's status, which for these two has the evidence of the last frame that was judged."""
         alarm, explain = self._alarm_set.named(name), self._judged
         status = self._alarm_set.status(alarm)
-        if not (explain and alarm.raised and alarm.kind in ("abnormal", "changed")):
+        if not (explain and alarm.raised and alarm.kind in BASELINE_ALARMS):
             return status
         evidence = (
             explain(alarm, -1)
@@ -47,11 +47,11 @@ class BaselineAlarms:
 
     def meant_by(self, name: str | None) -> list[str]:
         """Which of the two go when `name`, or with None whatever stands, is dismissed."""
-        standing = [each for each in ("abnormal", "changed") if self._alarm_set.alarms[each].raised]
+        standing = [each for each in BASELINE_ALARMS if self._alarm_set.alarms[each].raised]
         kind = self._alarm_set.named(name).kind if name else None
         if kind == "fault":
             return [each for each in standing if each == "abnormal"]
-        if kind not in (None, "abnormal", "changed"):
+        if kind not in (None, *BASELINE_ALARMS):
             raise InputError(f"{name} cannot be dismissed; mend its cause, change its setting or shelve it")
         if meant := [each for each in standing if name in (None, each)]:
             return meant

@@ -1,7 +1,6 @@
 """The running from which channels get their first baseline, and the tests' record over it."""
 
 from itertools import compress
-from types import SimpleNamespace
 
 import msgspec
 import numpy as np
@@ -16,7 +15,7 @@ from agent.monitor.baseline.steps import Steps
 from agent.monitor.baseline.tracker_kernel import MEAN, ROUGH, RUNNING, UNEXPLAINED, Tracker
 from agent.monitor.frames import Floats
 from agent.monitor.settings import BaselineSettings
-from agent.monitor.signals.timing_kernel import STEADY
+from agent.monitor.signals.checks import Checked
 from agent.times import seconds
 
 _MOST_STEPS = 640
@@ -153,16 +152,8 @@ def _averages(names: list[str], departures: Floats, spans: Floats) -> tuple[Floa
         mean(np.diff(departures, axis=0) ** 2),
         np.nan_to_num(departures[0]),
     )
-    frames = SimpleNamespace(
-        ts=zeros,
-        elapsed=zeros,
-        readings=departures,
-        labels=np.empty((count, 0)),
-        health=np.zeros((count, size), np.uint8),
-        phases=np.full(count, STEADY, np.uint8),
-    )
     Tracker(Limits.unlimited(np.ones(size)), state, np.zeros(2), 1).track(
-        frames,
+        Checked.steady(zeros, 0, departures),
         spans,
         zeros,
         np.zeros((count, 4, size + 1)),

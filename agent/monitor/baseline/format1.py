@@ -17,7 +17,6 @@ from agent.monitor.frames import Floats
 from agent.monitor.saving import Table
 from agent.monitor.settings import BaselineSettings, MonitorSettings, Regime
 from agent.monitor.signals.checks import Checked
-from agent.monitor.signals.timing_kernel import STEADY
 
 
 class _Fit(msgspec.Struct):
@@ -136,15 +135,7 @@ def _made_up_day(fit: _Fit, interval: float) -> Floats:
 
 
 def _play(baseline: Baseline, regime: int, ts: Floats, each: float, readings: Floats) -> None:
-    count = len(ts)
-    phases, regimes, health = (
-        np.full(count, STEADY, np.uint8),
-        np.full(count, regime, np.uint8),
-        np.zeros(readings.shape, np.uint8),
-    )
-    frames = Checked(
-        ts, np.full(count, each), phases, regimes, readings, readings, health, np.empty((count, 0))
-    )
+    frames = Checked.steady(ts, each, readings)
     while len(frames):
         judgement = baseline.judge(regime, frames[0 : baseline.room(regime, frames)], False)
         baseline.settle(regime)

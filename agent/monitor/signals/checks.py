@@ -10,11 +10,9 @@ from agent.monitor.saving import Table
 from agent.monitor.settings import MonitorSettings, Range, Span
 from agent.monitor.signals.derived import DerivedChannels
 from agent.monitor.signals.sensors_kernel import SensorCheck
-from agent.monitor.signals.timing_kernel import Clock, PhaseGate
+from agent.monitor.signals.timing_kernel import STEADY, Clock, PhaseGate
 from agent.monitor.signals.values_kernel import LARGEST_READING, ValueCheck
 from agent.times import seconds
-
-__all__ = ["Checked", "Codes", "SavedSignals", "Signals", "bounds"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +27,16 @@ class Checked:
     readings: Floats  # (n, signals) without error values and those that are out of range
     health: Codes  # (n, signals) SOUND ... ERROR_VALUE
     labels: Floats  # (n, labels)
+
+    @classmethod
+    def steady(cls, ts: Floats, elapsed: float, readings: Floats) -> "Checked":
+        """Unlabelled frames of steady running from sound sensors, for readings that were checked before."""
+        count = len(ts)
+        phases, regimes = np.full(count, STEADY, np.uint8), np.zeros(count, np.uint8)
+        health, labels = np.zeros(readings.shape, np.uint8), np.empty((count, 0))
+        return cls(
+            ts, np.full(count, elapsed, np.float64), phases, regimes, readings, readings, health, labels
+        )
 
     def __len__(self) -> int:
         return len(self.ts)

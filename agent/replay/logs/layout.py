@@ -8,8 +8,8 @@ from itertools import chain, pairwise
 
 from msgspec.structs import replace
 
-from agent.config.checking import nearest
 from agent.errors import InputError
+from agent.hints import nearest
 from agent.monitor.settings import BUILT_IN_ALARMS, FRAME_KEYS, MonitorSettings, SensorSettings
 from agent.replay.logs.faults import MAX_LABELS, FaultColumn, fault_columns
 from agent.replay.logs.json_table import ARRIVAL, LIST_CELL, JsonTable

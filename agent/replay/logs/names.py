@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from agent.config.checking import nearest
 from agent.errors import InputError
+from agent.hints import nearest
 from agent.terminal import printable
 
 LABEL_PREFIX = "labels."  # a frame's `labels` object, flattened

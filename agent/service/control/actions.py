@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from agent.errors import InputError
-from agent.monitor.events import Event
+from agent.monitor.events import BASELINE_ALARMS, Event
 from agent.protocol.checkpoints import PushAssembler
 from agent.protocol.requests import (
     Acknowledge,
@@ -20,7 +20,6 @@ from agent.protocol.requests import (
     Shelve,
     Undo,
 )
-from agent.protocol.topics import BASELINE_ALARMS
 from agent.service.assets.asset import Asset
 from agent.service.assets.registry import AssetRegistry
 from agent.service.control.reconfigurer import Reconfigurer

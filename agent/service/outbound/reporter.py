@@ -5,11 +5,11 @@ import msgspec
 from agent.config.remote import ActiveConfig
 from agent.diagnostics import Diagnostics
 from agent.link.publisher import Publisher
-from agent.monitor.events import AlarmEvent, DriftEvent, Event
+from agent.monitor.events import BASELINE_ALARMS, AlarmEvent, DriftEvent, Event
 from agent.protocol.gate import RequestGate
 from agent.protocol.reports import config_state, event_message, state_payload
 from agent.protocol.requests import Result
-from agent.protocol.topics import BASELINE_ALARMS, Topics
+from agent.protocol.topics import Topics
 from agent.service.assets.asset import Asset
 from agent.service.outbound.outbox_sender import OutboxSender
 from agent.service.outbound.trend_publisher import TrendPublisher
