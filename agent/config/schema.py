@@ -80,6 +80,7 @@ class Config(Section, frozen=True):
     outbox_bytes: Annotated[int, Meta(ge=2**12, le=2**32)] = 16 * 2**20
     home_assistant: bool = False
     trend_every: Duration = "1m"
+    publish_checkpoints: bool = True
 
     def __post_init__(self) -> None:
         checked_name("device", self.device)
