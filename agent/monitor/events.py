@@ -4,10 +4,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-AlarmKind = Literal["fault", "abnormal", "changed", "limit", "warning", "sensor", "no-data"]
+AlarmKind = Literal["fault", "abnormal", "changed", "limit", "warning", "sensor", "no-data", "not-judged"]
 AlarmState = Literal["normal", "unacknowledged", "acknowledged", "returned", "shelved"]
 AlarmChange = Literal["raised", "escalated", "cleared", "acknowledged", "shelved", "unshelved"]
-Condition = Literal["learning", "normal", "warning", "alarm", "stopped", "no-data"]
+Condition = Literal["learning", "normal", "warning", "alarm", "stopped", "no-data", "not-judged"]
 
 BASELINE_ALARMS = ("abnormal", "changed")  # each is the only alarm of its kind, and has its name
 
@@ -23,7 +23,7 @@ class Evidence(Struct, frozen=True):
 
 
 class AlarmStatus(Struct, frozen=True, kw_only=True):
-    """`alarm` is a label, `abnormal`, `changed`, `no-data`, or `limit:`, `warning:` or `sensor:CHANNEL`."""
+    """`alarm` is a label, the same as `kind`, or `limit:`, `warning:` or `sensor:CHANNEL`."""
 
     alarm: str
     kind: AlarmKind
@@ -62,6 +62,7 @@ class AssetState(Struct, frozen=True, kw_only=True):
     `severity` is near 0 when healthy, 1 at the limit of `abnormal`, and null until there is a baseline.
     `context` are the channels that explain the others, and `counters` those that only count up.
     `shelved` are the alarms that are silenced, whether or not their cause stands.
+    `unacknowledged` are the active ones that nobody has acknowledged.
     """
 
     condition: Condition
@@ -74,6 +75,7 @@ class AssetState(Struct, frozen=True, kw_only=True):
     context: list[str] = []
     counters: list[str] = []
     shelved: list[str] = []
+    unacknowledged: list[str] = []
 
 
 class ChannelTrend(Struct, frozen=True):

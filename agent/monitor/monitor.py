@@ -222,6 +222,7 @@ class Monitor:
             context=self._baseline.roles.context,
             counters=self._baseline.roles.counters,
             shelved=[name for name, alarm in self._alarm_set.alarms.items() if alarm.shelved_for],
+            unacknowledged=[name for name in active if not self._alarm_set.alarms[name].acknowledged],
         )
 
     def trend(self) -> Trend | None:

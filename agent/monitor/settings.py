@@ -21,7 +21,7 @@ ErrorValues = Annotated[list[float], Meta(max_length=32)]
 MAX_INPUTS = 2048
 MOST_CONTEXT = 32
 FRAME_KEYS = ("ts", "labels")
-BUILT_IN_ALARMS = ("abnormal", "changed", "no-data")
+BUILT_IN_ALARMS = ("abnormal", "changed", "no-data", "not-judged")
 
 
 class Span(NamedTuple):

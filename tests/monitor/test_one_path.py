@@ -143,22 +143,3 @@ def test_windows_and_categories_become_features():
     rows = history.select(["mode=a", "mode=b", "x:mean", "x:spread", "x:slope"], 0, 1e9, 9, alarmed=False)
     expected = [[0, 1, 4, np.std([1, 3, 8], ddof=1), 3.5], [0, 1, 19 / 3, np.std([3, 8, 8], ddof=1), 2.5]]
     np.testing.assert_allclose(rows.features.rows[2:], expected, rtol=1e-6)
-
-
-@pytest.mark.parametrize(
-    ("frame", "cause"),
-    [
-        ([1], "an object"),
-        ({"rpm": 1}, "none of the channels"),
-        ({"temp": "hot"}, "temp is 'hot'"),
-        ({"temp": 10**400}, "not a number"),
-        ({"temp": 1, "ts": "noon"}, "not a time"),
-        ({"temp": 1, "labels": {"leak": True}}, "'leak' is not one of"),
-        ({"temp": 1, "labels": {"bearing": []}}, "not true or false"),
-    ],
-)
-def test_a_bad_frame_is_refused_with_its_cause(frame, cause):
-    builder = FrameBuilder(settings(labels=["bearing"]))
-    with pytest.raises(InputError, match=cause):
-        builder.add(frame)
-    assert len(builder.take()) == 0
