@@ -3,7 +3,7 @@
 import operator
 from abc import ABC, abstractmethod
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -42,8 +42,8 @@ class Learner(ABC):
     """
 
     name: ClassVar[str]
-    #: Set while a checkpoint is restored, so that a false one is refused before its arrays are allocated.
-    _check_table: Callable[[FieldTable], None] | None = None
+    #: Set on a stored model's outline, which has the settings and the table of fields, and allocates nothing.
+    _is_outline = False
 
     def __init__(
         self,
@@ -61,6 +61,7 @@ class Learner(ABC):
         self.seed = _whole("seed", seed, -(2**63), 2**64 - 1)
         #: Feature -> the typical value and spread of the baseline that inputs are aligned to. Only recorded.
         self.reference: dict[str, tuple[float, float]] = {}
+        self._recall_bias = _bias(recall_bias)
 
         width, count = Axis(len(self.features), "features"), Axis(len(self.labels), "labels")
         shared = (
@@ -80,9 +81,8 @@ class Learner(ABC):
                 f"a memory_budget of {self.memory_budget} bytes is too small for {width} features and "
                 f"{count} labels: {enough} would do"
             )
-        if self._check_table:
-            self._check_table(self._table)
-            del self._check_table
+        if self._is_outline:
+            return
         self._arrays = allocate(self._table)
         self._random = random_kernel.Random(self._arrays, self.seed)
         self._scaler = scaler_kernel.Scaler(self._arrays, self._random)
@@ -139,13 +139,11 @@ class Learner(ABC):
     @property
     def recall_bias(self) -> float:
         """From -1 (few false alarms) to 1 (few missed faults). It moves the thresholds and nothing else."""
-        return float(self._decider.recall_bias)
+        return self._recall_bias
 
     @recall_bias.setter
     def recall_bias(self, value: float) -> None:
-        if not -1 <= value <= 1:
-            raise ValueError(f"recall_bias must be from -1 to 1, not {value}")
-        self._decider.recall_bias = value
+        self._decider.recall_bias = self._recall_bias = _bias(value)
 
     @property
     def thresholds(self) -> Array:
@@ -220,55 +218,71 @@ class Learner(ABC):
         max_depth: int | None = None,
     ) -> Self:
         """A new model that keeps what this one knows about the names that stay."""
-        changes: dict[str, Any] = {
-            "features": features,
-            "labels": labels,
-            "memory_budget": memory_budget,
-            "max_depth": max_depth,
-        }
-        new = type(self)(
-            **self._settings() | {key: value for key, value in changes.items() if value is not None}
-        )
+        new = self._blank(features=features, labels=labels, memory_budget=memory_budget, max_depth=max_depth)
+        if not self._has_layout_of(new):
+            return self._teach(new, new.labels)
+        for name, array in self._arrays.items():
+            new._arrays[name][...] = array
+        return new
+
+    def without_labels(self, labels: Collection[str]) -> Self:
+        """A new model of the same shape that knows nothing about ``labels``, and keeps the rest."""
+        return self._teach(self._blank(), [name for name in self.labels if name not in labels])
+
+    def to_bytes(self, compact: bool = False) -> bytes:
+        """A checkpoint. A full one resumes exactly; a compact one is small and resumes closely."""
+        if compact:
+            return self.compactor()()
+        return checkpoint.write(self._header(compact=False), self._table, self._arrays)
+
+    def snapshot(self) -> checkpoint.Snapshot:
+        """The full checkpoint as of now, in pieces."""
+        return checkpoint.Snapshot(self._header(compact=False), self._table, self._arrays)
+
+    def compactor(self) -> Callable[[], bytes]:
+        """A function that gives the compact checkpoint as of now. It is slow, and any thread may call it."""
+        arrays = {name: self._arrays[name].copy() for name in checkpoint.saved_fields(self._table, True)}
+        return partial(checkpoint.write, self._header(compact=True), self._table, arrays)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Let ``copy`` and ``multiprocessing`` work, by way of a checkpoint."""
+        return self._loaded, (self.to_bytes(),)
+
+    @classmethod
+    def _loaded(cls, data: bytes) -> "Learner":
+        from ihomer_lite.stored import StoredModel  # which imports every learner
+
+        return StoredModel(data, learners={cls.name: cls}).reshaped()
+
+    def _blank(self, **changes: Any) -> Self:
+        """A new model with this one's settings, but for those of ``changes`` that are not None."""
+        given = {key: value for key, value in changes.items() if value is not None}
+        new = type(self)(**self._settings() | given)
         new.reference = {name: self.reference[name] for name in new.features if name in self.reference}
-        if (
-            new._settings() | {"memory_budget": self.memory_budget} == self._settings()
-            and new._table == self._table
-        ):
-            for name, array in self._arrays.items():
-                new._arrays[name][...] = array
-            return new
-        kept = {"features": _kept(self.features, new.features), "labels": _kept(self.labels, new.labels)}
+        return new
+
+    def _has_layout_of(self, other: Self) -> bool:
+        same_settings = other._settings() | {"memory_budget": self.memory_budget} == self._settings()
+        return same_settings and other._table == self._table
+
+    def _teach(self, new: Self, labels: Collection[str]) -> Self:
+        """Give a blank model what this one knows about its features and about ``labels``."""
+        kept = {
+            "features": _kept(self.features, new.features, new.features),
+            "labels": _kept(self.labels, new.labels, labels),
+        }
         for name, field in new._table.items():
             if field.carried:
                 carry(field, self._arrays[name], new._arrays[name], kept)
         new._inherit(self, kept)
         return new
 
-    def to_bytes(self, compact: bool = False) -> bytes:
-        """A checkpoint. A full one resumes exactly; a compact one is small and resumes closely."""
-        settings = {"learner": self.name, "compact": bool(compact), "reference": self.reference}
-        return checkpoint.write(settings | self._settings(), self._table, self._arrays)
-
-    @classmethod
-    def _restored(cls, settings: dict[str, Any], stored: dict[str, Any]) -> Self:
-        compact = bool(settings.pop("compact", False))
-        del settings["learner"]
-        reference = settings.pop("reference", None)
-        model = cls.__new__(cls)
-        model._check_table = partial(checkpoint.check_sizes, stored, compact)
-        try:
-            cls.__init__(model, **settings)
-            model.reference = _reference(reference, model.features)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"the checkpoint's settings are not valid: {error}") from error
-        checkpoint.restore(stored, compact, model._table, model._arrays)
-        if compact:
-            model._rebuild()
-        return model
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Let ``copy`` and ``multiprocessing`` work, by way of a checkpoint."""
-        return self._restored, checkpoint.read(self.to_bytes())
+    def _header(self, compact: bool) -> dict[str, Any]:
+        return {
+            "learner": self.name,
+            "compact": compact,
+            "reference": dict(self.reference),
+        } | self._settings()
 
     def _settings(self) -> dict[str, Any]:
         common = ("features", "labels", "memory_budget", "max_depth", "seed", "recall_bias")
@@ -329,13 +343,10 @@ def _names(kind: str, given: Iterable[str], most: int) -> tuple[str, ...]:
     return tuple(map(str, names))
 
 
-def _reference(given: Any, features: tuple[str, ...]) -> dict[str, tuple[float, float]]:
-    if not isinstance(given, dict) or not given.keys() <= set(features):
-        raise ValueError("reference must be a map from the model's features")
-    reference = {name: (float(centre), float(spread)) for name, (centre, spread) in given.items()}
-    if not all(abs(centre) < 1e30 and 0 < spread < 1e30 for centre, spread in reference.values()):
-        raise ValueError("reference must hold finite values and positive spreads")
-    return reference
+def _bias(value: float) -> float:
+    if not -1 <= value <= 1:
+        raise ValueError(f"recall_bias must be from -1 to 1, not {value}")
+    return float(value)
 
 
 def _whole(name: str, value: int, low: int, high: int) -> int:
@@ -344,6 +355,7 @@ def _whole(name: str, value: int, low: int, high: int) -> int:
     return operator.index(value)
 
 
-def _kept(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[Array, Array]:
-    _, old_positions, new_positions = np.intersect1d(old, new, return_indices=True)
-    return old_positions, new_positions
+def _kept(old: tuple[str, ...], new: tuple[str, ...], among: Collection[str]) -> tuple[Array, Array]:
+    names, old_positions, new_positions = np.intersect1d(old, new, return_indices=True)
+    chosen = np.array([name in among for name in names.tolist()], bool)
+    return old_positions[chosen], new_positions[chosen]

@@ -3,12 +3,16 @@
 ``arrays`` maps each field's name to its little-endian bytes. ``crc`` is four bytes, the last of the
 checkpoint: the big-endian CRC-32 of all before them. A compact checkpoint deflates each array, leaves out
 those that can be rebuilt, and keeps stored readings as one byte each.
+
+msgpack would copy every array twice, so the arrays' headers are written and read here.
 """
 
 import io
 import math
 import zlib
-from typing import Any
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from typing import Any, TypeVar
 
 import msgpack
 import numpy as np
@@ -18,85 +22,209 @@ from ihomer_lite.state import Array, Arrays, Field, FieldTable
 MAGIC = "ihomer-model"
 VERSION = 1
 _LEVELS = 127  # of a coarse column; the byte after them means NaN
+_PIECE = 2**16
+_BLANK = bytes(_PIECE)
+_BIN8, _BIN16, _BIN32 = 0xC4, 0xC5, 0xC6
+_CRC_HEADER = bytes([_BIN8, 4])
+# What the settings may take: far more than the most names need, and little once decoded.
+_MOST_BYTES, _LONGEST_LIST, _MOST_ITEMS = 2**22, 4096, 2**16
+
+Buffer = bytes | memoryview
+_Container = TypeVar("_Container", bound=Sized)
+
+
+class NewerFormatError(ValueError):
+    """A later release wrote the checkpoint. It is not damaged, and that release can still read it."""
+
+
+class Snapshot:
+    """A full checkpoint as of one moment, which another thread may write out while the model goes on.
+
+    Iterate over it once, for ``nbytes`` bytes in pieces. Unused parts of the model take no memory here.
+    """
+
+    def __init__(self, settings: dict[str, Any], table: FieldTable, arrays: Arrays) -> None:
+        copies = map(bytes, _pieces(settings, _raw(table, arrays)))
+        self._pieces = deque(_BLANK if piece == _BLANK else piece for piece in copies)
+        self.nbytes = sum(map(len, self._pieces)) + 4
+
+    def __iter__(self) -> Iterator[Buffer]:
+        return _sealed(self._pieces.popleft() for _ in range(len(self._pieces)))
 
 
 def write(settings: dict[str, Any], table: FieldTable, arrays: Arrays) -> bytes:
-    compact = settings["compact"]
-    fields = _saved(table, compact)
-    packer, out = msgpack.Packer(), io.BytesIO()
-    out.write(packer.pack_array_header(5) + packer.pack(MAGIC) + packer.pack(VERSION) + packer.pack(settings))
-    out.write(packer.pack_map_header(len(fields)))
-    for name, field in fields.items():  # one array at a time, so that the peak is little over one copy
-        data: Any = arrays[name].astype("<" + field.dtype, copy=False).reshape(-1).view(np.uint8).data
-        if compact:
-            data = zlib.compress(_SHRINK[field.saved](arrays[name]) if field.saved in _SHRINK else data, 1)
-        out.write(packer.pack(name))
-        out.write(packer.pack(data))
-    out.write(packer.pack(bytes(4))[:-4])
-    out.write(zlib.crc32(out.getbuffer()).to_bytes(4))
+    encoded = _deflated(table, arrays) if settings["compact"] else _raw(table, arrays)
+    out = io.BytesIO()
+    out.writelines(_sealed(_pieces(settings, encoded)))
     return out.getvalue()
 
 
-def read(data: bytes) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Check the envelope, and return the settings and the arrays' bytes."""
+def bin_header(length: int) -> bytes:
+    """What msgpack puts before so many bytes."""
+    return bytes([_BIN32]) + length.to_bytes(4)
+
+
+def read(data: Buffer) -> tuple[dict[str, Any], dict[str, memoryview]]:
+    """Check the envelope, and return the settings and a view of each array's bytes."""
+    cursor = _Cursor(data)
     try:
-        magic, version, *rest = msgpack.unpackb(data)
-    except (ValueError, TypeError, msgpack.UnpackException) as error:
+        cursor.next("read_array_header")
+        magic, version = cursor.next(), cursor.next()
+    except ValueError as error:
         raise ValueError("not a model checkpoint, or one that was cut short") from error
     if magic != MAGIC:
         raise ValueError("not a model checkpoint")
-    if version != VERSION:
-        raise ValueError(f"the checkpoint has format version {version!r:.20}; this release reads {VERSION}")
-    if zlib.crc32(memoryview(data)[:-4]).to_bytes(4) != data[-4:]:
-        raise ValueError("the checkpoint is damaged: its checksum does not match")
-    if [type(part) for part in rest] != [dict, dict, bytes]:
-        raise ValueError("the checkpoint is damaged: its settings or arrays are missing")
-    return rest[0], rest[1]
+    if type(version) is int and version > VERSION and not _is_sealed(data, as_version=VERSION):
+        raise NewerFormatError(
+            f"the checkpoint has format version {version}, and this release reads up to {VERSION}; upgrade it"
+        )
+    if not _is_sealed(data):
+        raise ValueError("the checkpoint is damaged or cut short: its checksum does not match")
+    try:
+        settings, count = cursor.next(), cursor.next("read_map_header")
+        stored = {cursor.next(): cursor.view() for _ in range(min(count, _LONGEST_LIST))}
+        if version != VERSION or not isinstance(settings, dict) or cursor.left != len(_CRC_HEADER) + 4:
+            raise ValueError
+    except (ValueError, TypeError) as error:
+        raise ValueError("the checkpoint is damaged: its settings or arrays cannot be read") from error
+    return settings, stored
 
 
-def check_sizes(stored: dict[str, Any], compact: bool, table: FieldTable) -> None:
+def check_sizes(stored: Mapping[str, memoryview], compact: bool, table: FieldTable) -> None:
     """Refuse arrays that are too short for the model that the settings describe, before it is allocated."""
-    fields = _saved(table, compact)
+    fields = saved_fields(table, compact)
     if stored.keys() != fields.keys():
         raise ValueError("it does not hold this learner's arrays")
     for name, field in fields.items():
-        data, count = stored[name], math.prod(field.shape)
-        try:
-            size = len(zlib.decompressobj().decompress(data, count + 1) if compact else data)
-        except (TypeError, zlib.error):
-            size = -1
-        if size < count:  # every encoding takes a byte a value, or more
+        count = math.prod(field.shape)  # every encoding takes a byte a value, or more
+        if not (_inflates_to(stored[name], count) if compact else len(stored[name]) >= count):
             raise ValueError(f"its arrays do not fit them, for {name} is too short")
 
 
-def restore(stored: dict[str, Any], compact: bool, table: FieldTable, arrays: Arrays) -> None:
-    """Fill ``arrays``, refusing any value outside its field's range."""
-    for name, field in _saved(table, compact).items():
-        try:
-            arrays[name][...] = _decode(stored.pop(name), field, compact)
-        except (ValueError, TypeError, IndexError, zlib.error) as error:
-            raise ValueError(f"the checkpoint is damaged: {name} cannot be read") from error
-        if not field.admits(arrays[name]):
-            raise ValueError(f"the checkpoint is damaged: {name} holds a value out of range")
+def decode(name: str, data: memoryview, field: Field, compact: bool, into: Array) -> None:
+    """Fill an array, refusing any value outside its field's range."""
+    try:
+        into[...] = _inflated(data, field) if compact else _shaped(data, field.dtype, field)
+    except (ValueError, TypeError, IndexError, zlib.error) as error:
+        raise ValueError(f"the checkpoint is damaged: {name} cannot be read") from error
+    if not field.admits(into):
+        raise ValueError(f"the checkpoint is damaged: {name} holds a value out of range")
 
 
-def _saved(table: FieldTable, compact: bool) -> FieldTable:
+def saved_fields(table: FieldTable, compact: bool) -> FieldTable:
     left_out = ("never", "full") if compact else ("never",)
     return {name: field for name, field in table.items() if field.saved not in left_out}
 
 
-def _decode(data: bytes, field: Field, compact: bool) -> Array:
-    if compact:
-        codebooks = field.shape[-1] * 4 * _LEVELS
-        data = zlib.decompressobj().decompress(data, field.nbytes + codebooks + 1)
-        if field.saved == "coarse":
-            return _refine(data, *field.shape)
-        if field.saved == "half":
-            return np.frombuffer(data, "<f2").reshape(field.shape)
-    return np.frombuffer(data, "<" + field.dtype).reshape(field.shape)
+class _Cursor:
+    """Steps through a checkpoint's values. Raises ``ValueError`` for what is not msgpack, or is too much."""
+
+    def __init__(self, data: Buffer) -> None:
+        self._data, self._at, self._items = memoryview(data), 0, 0
+
+    @property
+    def left(self) -> int:
+        return len(self._data) - self._at
+
+    def next(self, how: str = "unpack") -> Any:
+        unpacker = msgpack.Unpacker(
+            max_array_len=_LONGEST_LIST,
+            max_map_len=_LONGEST_LIST,
+            list_hook=self._counted,
+            object_hook=self._counted,
+            read_size=1024,
+        )
+        for start in range(self._at, min(self._at + _MOST_BYTES, len(self._data)), 1024):
+            unpacker.feed(self._data[start : start + 1024])
+            try:
+                value = getattr(unpacker, how)()
+            except msgpack.OutOfData:
+                continue
+            self._at += unpacker.tell()
+            return value
+        raise ValueError("a value does not end")
+
+    def view(self) -> memoryview:
+        if not self.left or not _BIN8 <= self._data[self._at] <= _BIN32:
+            raise ValueError("expected bytes")
+        start = self._at + 1 + 2 ** (self._data[self._at] - _BIN8)
+        self._at = min(start + int.from_bytes(self._data[self._at + 1 : start]), len(self._data))
+        return self._data[start : self._at]
+
+    def _counted(self, container: _Container) -> _Container:
+        self._items += 1 + len(container)
+        if self._items > _MOST_ITEMS:
+            raise ValueError("too many values")
+        return container
 
 
-def _coarsen(rows: Array) -> bytes:
+def _pieces(settings: dict[str, Any], encoded: Mapping[str, Buffer]) -> Iterator[Buffer]:
+    """All but the checksum's four bytes."""
+    packer = msgpack.Packer()
+    yield _opening(VERSION) + packer.pack(settings) + packer.pack_map_header(len(encoded))
+    for name, data in encoded.items():
+        yield packer.pack(name) + bin_header(len(data))
+        yield from (data[start : start + _PIECE] for start in range(0, len(data), _PIECE))
+    yield _CRC_HEADER
+
+
+def _opening(version: int) -> bytes:
+    return bytes(msgpack.Packer().pack_array_header(5) + msgpack.packb(MAGIC) + msgpack.packb(version))
+
+
+def _sealed(pieces: Iterable[Buffer]) -> Iterator[Buffer]:
+    crc = 0
+    for piece in pieces:
+        crc = zlib.crc32(piece, crc)
+        yield piece
+    yield crc.to_bytes(4)
+
+
+def _is_sealed(data: Buffer, as_version: int | None = None) -> bool:
+    """Whether the checksum matches; with ``as_version``, whether only the version number is damaged."""
+    opening = _opening(as_version) if as_version else b""
+    return zlib.crc32(memoryview(data)[len(opening) : -4], zlib.crc32(opening)).to_bytes(4) == data[-4:]
+
+
+def _raw(table: FieldTable, arrays: Arrays) -> dict[str, Buffer]:
+    return {name: _bytes_of(arrays[name], field) for name, field in saved_fields(table, False).items()}
+
+
+def _deflated(table: FieldTable, arrays: Arrays) -> dict[str, Buffer]:
+    return {
+        name: zlib.compress(_SHRINK.get(field.saved, _bytes_of)(arrays[name], field), 1)
+        for name, field in saved_fields(table, True).items()
+    }
+
+
+def _bytes_of(array: Array, field: Field) -> Buffer:
+    return array.astype("<" + field.dtype, copy=False).reshape(-1).view(np.uint8).data
+
+
+def _inflates_to(data: memoryview, size: int) -> bool:
+    inflater = zlib.decompressobj()
+    try:
+        for start in range(0, len(data), 1024):  # each gives at most a megabyte
+            if (size := size - len(inflater.decompress(data[start : start + 1024]))) <= 0:
+                return True
+    except zlib.error:
+        pass
+    return False
+
+
+def _inflated(data: memoryview, field: Field) -> Array:
+    codebooks = field.shape[-1] * 4 * _LEVELS
+    plain = zlib.decompressobj().decompress(data, field.nbytes + codebooks + 1)
+    if field.saved == "coarse":
+        return _refine(plain, *field.shape)
+    return _shaped(plain, "f2" if field.saved == "half" else field.dtype, field)
+
+
+def _shaped(data: Buffer, dtype: str, field: Field) -> Array:
+    return np.frombuffer(data, "<" + dtype).reshape(field.shape)
+
+
+def _coarsen(rows: Array, _: Field) -> Buffer:
     """Each column as a codebook of its own values and a byte a row.
 
     Levels are spread by the root of the gaps between values: close where rows are many, and yet some
@@ -106,7 +234,7 @@ def _coarsen(rows: Array) -> bytes:
     codes = np.full(rows.shape[::-1], _LEVELS, np.uint8)
     for index, column in enumerate(rows.T):
         present = ~np.isnan(column)
-        values, _ = np.unique(column[present], return_counts=True)  # Without counts it imports 1 MB of np.ma.
+        values = np.unique(column[present], return_counts=True)[0]  # Without counts it imports np.ma: 1 MB.
         if values.size:
             spread = np.sqrt(np.diff(values.astype(float), prepend=values[0])).cumsum()
             nearest = np.interp(np.linspace(0, spread[-1], _LEVELS), spread, np.arange(values.size))
@@ -116,8 +244,9 @@ def _coarsen(rows: Array) -> bytes:
     return levels.tobytes() + codes.tobytes()
 
 
-def _halve(values: Array) -> bytes:
-    return values.clip(-6e4, 6e4).astype("<f2").tobytes()
+def _halve(values: Array, _: Field) -> Buffer:
+    halves = np.clip(values, -6e4, 6e4, out=np.empty(values.shape, "<f2"))
+    return halves.reshape(-1).view(np.uint8).data
 
 
 _SHRINK = {"coarse": _coarsen, "half": _halve}

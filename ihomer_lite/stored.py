@@ -1,0 +1,107 @@
+"""A checkpoint that has been read and checked, from which a model is built in the shape that is wanted."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ihomer_lite import checkpoint
+from ihomer_lite.ahbag import AHBag
+from ihomer_lite.base import Learner
+from ihomer_lite.granular_knn import GranularKNN
+from ihomer_lite.ihomer import IHomerPlus
+from ihomer_lite.mlfsgd import MLFSGD
+from ihomer_lite.state import Array, FieldTable
+
+LEARNERS: dict[str, type[Learner]] = {
+    learner.name: learner for learner in (IHomerPlus, AHBag, MLFSGD, GranularKNN)
+}
+
+
+class StoredModel:
+    """What a checkpoint says of its model. It refers to ``data``, and allocates no model until ``reshaped``.
+
+    Both raise ``ValueError`` for anything wrong: a ``NewerFormatError`` if a later release wrote it. With
+    ``max_budget``, a model with a larger ``memory_budget`` is refused.
+    """
+
+    def __init__(
+        self,
+        data: checkpoint.Buffer,
+        max_budget: int | None = None,
+        *,
+        learners: Mapping[str, type[Learner]] = LEARNERS,
+    ) -> None:
+        settings, stored = checkpoint.read(data)
+        name, budget = settings.pop("learner", None), settings.get("memory_budget")
+        if not isinstance(name, str) or name not in learners:
+            raise ValueError(f"the checkpoint is of an unknown learner, {name!r:.40}")
+        if max_budget is not None and isinstance(budget, int) and budget > max_budget:
+            raise ValueError(
+                f"the checkpoint's memory_budget is {budget} bytes, over the limit of {max_budget}"
+            )
+        compact, reference = bool(settings.pop("compact", False)), settings.pop("reference", None)
+        self._outline = outline = learners[name].__new__(learners[name])
+        outline._is_outline = True
+        try:
+            learners[name].__init__(outline, **settings)
+            outline.reference = _reference(reference, outline.features)
+            checkpoint.check_sizes(stored, compact, outline._table)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"the checkpoint's settings are not valid: {error}") from error
+        self._arrays = outline._arrays = _StoredArrays(stored, outline._table, compact)
+        self.name, self.features, self.labels = name, outline.features, outline.labels
+        self.memory_budget, self.max_depth = outline.memory_budget, outline.max_depth
+        self.rows_learnt = outline.rows_learnt
+
+    def reshaped(
+        self,
+        features: Iterable[str] | None = None,
+        labels: Iterable[str] | None = None,
+        memory_budget: int | None = None,
+        max_depth: int | None = None,
+    ) -> Learner:
+        """The model, as ``Learner.reshaped`` would give it. The stored shape is never built beside it."""
+        old = self._outline
+        new = old._blank(features=features, labels=labels, memory_budget=memory_budget, max_depth=max_depth)
+        if not old._has_layout_of(new):
+            return old._teach(new, new.labels)
+        for name in self._arrays.stored:
+            self._arrays.decode(name, new._arrays[name])
+        if self._arrays.compact:
+            new._rebuild()
+        return new
+
+
+def from_bytes(data: checkpoint.Buffer, max_budget: int | None = None) -> Learner:
+    """Load a checkpoint. Anything wrong with it raises ``ValueError``.
+
+    With ``max_budget``, a model with a larger ``memory_budget`` is refused before it is allocated.
+    """
+    return StoredModel(data, max_budget).reshaped()
+
+
+class _StoredArrays(dict[str, Array]):
+    """Decodes each array when it is first asked for."""
+
+    def __init__(self, stored: Mapping[str, memoryview], table: FieldTable, compact: bool) -> None:
+        self.stored, self._table, self.compact = stored, table, compact
+
+    def __missing__(self, name: str) -> Array:
+        field = self._table[name]
+        array = np.full(field.shape, field.fill, field.dtype)
+        if name in self.stored:
+            self.decode(name, array)
+        return self.setdefault(name, array)
+
+    def decode(self, name: str, into: Array) -> None:
+        checkpoint.decode(name, self.stored[name], self._table[name], self.compact, into)
+
+
+def _reference(given: Any, features: tuple[str, ...]) -> dict[str, tuple[float, float]]:
+    if not isinstance(given, dict) or not given.keys() <= set(features):
+        raise ValueError("reference must be a map from the model's features")
+    reference = {name: (float(centre), float(spread)) for name, (centre, spread) in given.items()}
+    if not all(abs(centre) < 1e30 and 0 < spread < 1e30 for centre, spread in reference.values()):
+        raise ValueError("reference must hold finite values and positive spreads")
+    return reference
