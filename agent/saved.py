@@ -4,6 +4,8 @@ from typing import TypeVar
 
 import msgspec
 
+from agent.errors import refuse_newer_format
+
 T = TypeVar("T")
 
 
@@ -11,12 +13,17 @@ class _Versioned(msgspec.Struct):
     format: int
 
 
-def decode_saved(saved: bytes, kind: type[T], what: str) -> T:
-    """Raises `ValueError` for damage, and for a format other than 1."""
+def decode_saved(saved: bytes, kind: type[T], what: str, version: int = 1) -> T:
+    """Raises `NewerFormatError` for a format after `version`, and else `ValueError` for damage."""
+    found = _decoded(saved, _Versioned, what).format
+    refuse_newer_format(what, found, version)
+    if found < 1:
+        raise ValueError(f"{what} is damaged: it has format {found}")
+    return _decoded(saved, kind, what)
+
+
+def _decoded(saved: bytes, kind: type[T], what: str) -> T:
     try:
-        found = msgspec.json.decode(saved, type=_Versioned).format
-        if found == 1:
-            return msgspec.json.decode(saved, type=kind)
+        return msgspec.json.decode(saved, type=kind)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{what} is damaged: {error}") from error
-    raise ValueError(f"{what} has format {found}, and this version reads format 1")

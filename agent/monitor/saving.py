@@ -6,9 +6,13 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
+from agent.errors import refuse_newer_format
 from agent.monitor.frames import Floats
 
 T = TypeVar("T")
+
+# The newest format of each stored thing but the signals, whose own is in `saved_watch`.
+FORMATS = {"alarms": 1, "learning": 1, "entry": 1, "episode": 1}
 
 
 class Table(msgspec.Struct):
@@ -37,10 +41,11 @@ def format_of(data: bytes) -> int:
 
 
 def unpack(data: bytes, kind: type[T], version: int = 1) -> T:
-    """Raises `ValueError` for anything but what `pack` wrote."""
+    """Raises `ValueError` for anything but what `pack` wrote; for a later `version`, `NewerFormatError`."""
     found, state = msgspec.msgpack.decode(data, type=tuple[int, msgspec.Raw])
+    refuse_newer_format("the saved state", found, version)
     if found != version:
-        raise ValueError(f"the saved state has format {found}, and this release reads format {version}")
+        raise ValueError(f"the saved state has format {found}, not {version}")
     return msgspec.msgpack.decode(state, type=kind, dec_hook=_to_array)
 
 

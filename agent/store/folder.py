@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from agent.diagnostics import Diagnostics
-from agent.errors import InputError, RunError
+from agent.errors import InputError, RunError, refuse_newer_format
 
 FORMAT = 1
 _CHUNK = 2**16
@@ -76,7 +76,7 @@ class StateFolder:
             except FileNotFoundError:
                 continue
             except InputError as error:
-                raise InputError(f"{path}: {error}") from None
+                raise type(error)(f"{path}: {error}") from None
             except PermissionError:
                 raise
             except (ValueError, OSError, zlib.error) as error:
@@ -127,8 +127,8 @@ class StateFolder:
         if found is None:
             with suppress(OSError):  # reported, and a full disk does not stop monitoring
                 self.save("format", b"%d\n" % FORMAT)
-        elif found > FORMAT:
-            raise InputError(f"{self.path} has state format {found}, and this version reads format {FORMAT}")
+        else:
+            refuse_newer_format(f"the state folder {self.path}", found, FORMAT)
 
 
 def is_corruption(error: Exception) -> bool:
