@@ -137,6 +137,7 @@ class Link:
         self.online_since = time.monotonic()
         version = "5" if connection.client.protocol == V5 else "3.1.1"
         log.info("connected to %s:%d with MQTT %s", *address(self.settings), version)
+        self._publisher.max_packet_bytes = connection.max_packet_bytes
         self.on_online()
         self._publisher.attach(connection)
 

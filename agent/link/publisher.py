@@ -44,6 +44,11 @@ class Publisher:
         self._strikes: dict[Hashable, int] = {}  # for each message in flight when the broker hung up
         self._held_back: dict[str, tuple[int, float]] = {}  # topic -> from what size, and until when
         self._sending = False
+        self.max_packet_bytes = 2**28
+
+    def room(self, topic: str) -> int:
+        """The largest payload that the broker takes on `topic`."""
+        return self.max_packet_bytes - len(topic.encode()) - 10
 
     def __len__(self) -> int:
         return len(self._waiting) + len(self._in_flight)
