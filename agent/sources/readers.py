@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Collection
+from importlib import import_module
 from typing import Protocol
 
 from agent.errors import InputError
@@ -91,6 +92,15 @@ class Reader(threading.Thread):
             self._on_frames(frames)
 
 
+def require_startable(source: Source) -> None:
+    """Raise `InputError` if this installation lacks what the source needs. Nothing is opened."""
+    if source.modbus:
+        try:
+            import_module("agent.sources.modbus")
+        except ImportError as error:
+            raise InputError("a Modbus source needs pymodbus: pip install 'ihomer-edge[modbus]'") from error
+
+
 def open_reader(
     source: Source,
     on_frames: Callable[[list[Frame]], None],
@@ -103,10 +113,9 @@ def open_reader(
     """
     shaper = Shaper(source, categories)
     if source.modbus:
-        try:
-            from agent.sources.modbus import ModbusDevice
-        except ModuleNotFoundError as error:
-            raise InputError("a Modbus source needs pymodbus: pip install 'ihomer-edge[modbus]'") from error
+        require_startable(source)
+        from agent.sources.modbus import ModbusDevice
+
         device = ModbusDevice(source, source.modbus)
         return Reader(device.name, device, shaper, {}, on_frames, on_refusal)
     if source.serial:
