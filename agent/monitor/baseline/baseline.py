@@ -135,6 +135,10 @@ class Baseline:
     def progress(self, regime: int) -> float:
         return self.regimes[regime].progress if regime in self.regimes else 0.0
 
+    def unjudged(self, regime: int) -> list[str]:
+        """The channels that should be judged in `regime`, and have no baseline there yet."""
+        return self.regimes[regime].unjudged if regime in self.regimes else self.roles.judged
+
     def room(self, regime: int, frames: Checked) -> int:
         """How many of `frames` may be judged before a first baseline needs looking at."""
         return self.regimes[regime].room(frames) if regime in self.regimes else 1

@@ -206,6 +206,11 @@ class RegimeBaseline:
         wanting = (judged | ~saved.memory.mask(known)) & ~saved.memory.mask(self._settings.categories)
         self._sample_columns = np.flatnonzero(wanting & (state.judged == 0))
         names = [self._names[column] for column in self._sample_columns]
+        # One that had a first baseline and is still of no known kind has hardly moved: a flag, most likely.
+        flags = set(known) - set(self._roles.kinds)
+        self.unjudged = [
+            name for name in compress(self._names, judged & (state.judged == 0)) if name not in flags
+        ]
         if not saved.first or saved.first.sample.names != names:
             saved.first = FirstBaseline.empty(names, age, known) if names else None
         if saved.first:
