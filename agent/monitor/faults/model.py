@@ -62,6 +62,10 @@ class FaultModel:
     def shown_by_baseline(self) -> list[int]:
         return self._trainer.shown_by_baseline if self._trainer else []
 
+    def may_read_history(self, labels: Floats) -> bool:
+        """Whether frames with these labels could make it plan, which reads the history."""
+        return bool(self._trainer and self._trainer.may_plan(labels))
+
     def adopt(self, model: Learner) -> None:
         problems = [
             f"{what} {side}: {', '.join(sorted(names))}"

@@ -89,6 +89,12 @@ class LabelTrainer:
             if self._shows.get(fault) and self._credit[column] < np.inf
         ]
 
+    def may_plan(self, labels: Floats) -> bool:
+        if self.behind and (self._journal.entries or self.unanswered.any()):
+            return True
+        credit = self._credit
+        return not np.isinf(credit).all() and bool(((labels == 1) & (credit < np.inf)).any())
+
     def room(self, labels: Floats) -> int:
         """How many of the frames with these labels may pass before either property above changes."""
         if len(labels) == 1 or np.isinf(self._credit).all():
