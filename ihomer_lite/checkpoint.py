@@ -37,6 +37,10 @@ class NewerFormatError(ValueError):
     """A later release wrote the checkpoint. It is not damaged, and that release can still read it."""
 
 
+class DamageError(ValueError):
+    """An array holds what no model could have written."""
+
+
 class Snapshot:
     """A full checkpoint as of one moment, which another thread may write out while the model goes on.
 
@@ -106,9 +110,9 @@ def decode(name: str, data: memoryview, field: Field, compact: bool, into: Array
     try:
         into[...] = _inflated(data, field) if compact else _shaped(data, field.dtype, field)
     except (ValueError, TypeError, IndexError, zlib.error) as error:
-        raise ValueError(f"the checkpoint is damaged: {name} cannot be read") from error
+        raise DamageError(f"the checkpoint is damaged: {name} cannot be read") from error
     if not field.admits(into):
-        raise ValueError(f"the checkpoint is damaged: {name} holds a value out of range")
+        raise DamageError(f"the checkpoint is damaged: {name} holds a value out of range")
 
 
 def saved_fields(table: FieldTable, compact: bool) -> FieldTable:
