@@ -17,14 +17,17 @@ from agent.monitor.faults.labels import Label
 from agent.operator.options import Target
 from agent.operator.session import Session
 from agent.protocol import limits
-from agent.protocol.reports import OFFLINE, ConfigState
+from agent.protocol.abridging import unpacked
+from agent.protocol.reports import OFFLINE, REQUEST_LIFETIME, ConfigState
 from agent.protocol.requests import Command, Result
 from agent.protocol.signing import sign
 from agent.protocol.topics import Topics
 from agent.terminal import printable
+from agent.times import iso
 
 _RETAINED_WAIT = 5.0  # retained messages need no device, so a short --timeout does not cut them off
 _ATTEMPTS = 5
+_NOT_APPLIED = ("stale", "expired")
 _CALLERS_FAULT = ("invalid", "unsigned", "signature")
 
 
@@ -54,6 +57,7 @@ class RemoteDevice:
     def __init__(self, session: Session, topics: Topics, target: Target) -> None:
         self.session, self.topics, self._target = session, topics, target
         self.offline = False
+        self._clock_ahead = 0.0
         self._state: ConfigState | None = None
         self._asset_states: dict[str, AssetState] = {}
         self._awaited: dict[str | None, Result | None] = {}
@@ -69,9 +73,19 @@ class RemoteDevice:
             )
         return self._state
 
+    def settings(self) -> Document:
+        if (settings := self.state().settings) is None:
+            raise RunError(
+                f"the broker at {self.session.broker} takes no message as large as the settings of "
+                f"{self.topics.device}, even packed; raise its size limit (max_packet_size in Mosquitto). "
+                "Commands and pushes still work"
+            )
+        return settings
+
     def asset_state(self, asset: str) -> AssetState | None:
         """An asset's retained `state`; None if the device has no such asset, or the broker no state."""
-        if asset in self.state().settings.get("assets", ()):
+        settings = self.state().settings
+        if settings is None or asset in settings.get("assets", ()):
             self.session.subscribe(self.topics.state(asset))
             self._listen(lambda: asset in self._asset_states, _RETAINED_WAIT)
         return self._asset_states.get(asset)
@@ -96,31 +110,53 @@ class RemoteDevice:
         pending = {uuid.uuid4().hex: body for body in bodies}
         for _ in range(_ATTEMPTS):
             state = self.state()
-            seal = self._sealer(topic, state)
+            seal, signed_at = self._sealer(topic, state), time.monotonic()
             self._awaited = dict.fromkeys(pending)
             for request_id, body in pending.items():
                 self._publish(topic, seal(msgspec.json.encode(body | {"id": request_id})), max_bytes)
             results = self._answers()
             outcome = next((result for result in results if not result.succeeded), results[-1])
             # Another operator's command may overtake this one. The ids stay, so none can apply twice.
-            if outcome.cause != "stale" or not self._state_moves_on(state):
+            overtaken = outcome.cause == "stale" and self._state_moves_on(state)
+            if not (overtaken or self._adopt_clock(outcome, signed_at)):
                 break
-            pending = {str(each.id): pending[str(each.id)] for each in results if each.cause == "stale"}
+            pending = {str(each.id): pending[str(each.id)] for each in results if each.cause in _NOT_APPLIED}
         return outcome
 
     def _sealer(self, topic: str, state: ConfigState) -> Callable[[bytes], bytes]:
         if state.trust == "broker":
             return lambda body: body
+        key, expires = self._key(), None
+        if state.request_lifetime:  # A device that states none would refuse the envelope's `expires`.
+            expires = int(time.time() + self._clock_ahead + self._lifetime(state))
+        return lambda body: sign(key, topic, state.epoch, state.counter + 1, body, expires)
+
+    def _lifetime(self, state: ConfigState) -> float:
+        return self._target.lifetime or min(state.request_lifetime or 0, REQUEST_LIFETIME)
+
+    def _adopt_clock(self, result: Result, signed_at: float) -> bool:
+        """Go by the device's clock from now on, if it called a request expired that was not."""
+        is_fresh = time.monotonic() - signed_at < self._lifetime(self.state())
+        if not (is_fresh and result.clock and result.clock.is_signed_by(self._key(), result.id)):
+            return False
+        self._clock_ahead = result.clock.ts - time.time()
+        click.echo(
+            f"note: the clock of {self.topics.device} reads {iso(result.clock.ts)}, and this machine's "
+            f"{iso(time.time())}; signing again by the device's",
+            err=True,
+        )
+        return True
+
+    def _key(self) -> bytes:
         hint = (
             f"{self.topics.device} refuses requests that are not signed: give its key with --command-key-file"
         )
         if self._target.command_key_file is None:
             raise InputError(hint)
         try:
-            key = read_command_key(self._target.command_key_file)
+            return read_command_key(self._target.command_key_file)
         except InputError as error:
             raise InputError(f"{error}. {hint}") from None
-        return lambda body: sign(key, topic, state.epoch, state.counter + 1, body)
 
     def _publish(self, topic: str, payload: bytes, max_bytes: int) -> None:
         limits.require_size(payload, max_bytes)
@@ -159,7 +195,7 @@ class RemoteDevice:
             if message.topic == self.topics.status:
                 self.offline = message.payload == OFFLINE
             elif message.topic == self.topics.config_state:
-                self._state = msgspec.json.decode(message.payload, type=ConfigState)
+                self._state = unpacked(msgspec.json.decode(message.payload, type=ConfigState))
             elif message.topic == self.topics.result and not message.retain:
                 result = msgspec.json.decode(message.payload, type=Result)
                 if self._awaited.get(result.id, True) is None and self._is_answer(result):

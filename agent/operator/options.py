@@ -60,6 +60,11 @@ _REQUEST_OPTIONS: Options = [
         show_default=True,
         help="How long to wait for the answer.",
     ),
+    click.option(
+        "--expires",
+        metavar="DURATION",
+        help="How long a signed request may wait for a device that is down.  [default: 4d]",
+    ),
 ]
 
 
@@ -72,6 +77,7 @@ class Target:
     config: Config | None
     command_key_file: str | None
     timeout: float
+    lifetime: float | None = None
 
     def require_device(self) -> str:
         if self.device is None:
@@ -85,7 +91,7 @@ def broker_options(command: Callback) -> Callback:
 
 
 def request_options(command: Callback) -> Callback:
-    """As `broker_options`, with the command key and a timeout."""
+    """As `broker_options`, with the command key, a timeout and an expiry."""
     return _with_target(command, _BROKER_OPTIONS + _REQUEST_OPTIONS)
 
 
@@ -109,8 +115,12 @@ def _take_target(given: dict[str, Any], is_request: bool) -> Target:
         if (value := given.pop(key)) is not None:
             mqtt[key] = value
     key_file, timeout = (given.pop("command_key_file"), given.pop("timeout")) if is_request else (None, 0)
+    expires = given.pop("expires") if is_request else None
+    lifetime = None if expires is None else seconds(expires)
+    if lifetime is not None and lifetime < 1:
+        raise InputError("--expires must be at least a second")
     if config:
         device, key_file = device or config.device, key_file or config.command_key_file
     if device is not None:
         checked_name("device", device)
-    return Target(typed(mqtt, MqttSettings), device, config, key_file, seconds(timeout))
+    return Target(typed(mqtt, MqttSettings), device, config, key_file, seconds(timeout), lifetime)

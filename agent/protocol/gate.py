@@ -12,7 +12,9 @@ Store `gate.save()` with the effect of each request but a `NewLabel`, before its
 also at the first start. Publish `config_state(active, gate)` on each connect, and after such a request.
 """
 
+import time
 from collections import Counter
+from collections.abc import Callable
 from typing import get_args
 
 import msgspec
@@ -25,7 +27,6 @@ from agent.protocol import limits
 from agent.protocol.ledger import Ledger
 from agent.protocol.limits import RateLimit, decode_object
 from agent.protocol.requests import (
-    MAX_MESSAGE_LENGTH,
     Cause,
     NewLabel,
     Request,
@@ -34,27 +35,35 @@ from agent.protocol.requests import (
     parse_config_push,
     parse_label,
 )
-from agent.protocol.signing import Envelope
+from agent.protocol.signing import DeviceClock, Envelope
 from agent.protocol.topics import Topics
+from agent.times import CALENDAR_END, iso
 
 
 class _Refusal(InputError):
-    def __init__(self, cause: Cause, message: str) -> None:
+    def __init__(self, cause: Cause, message: str, clock: DeviceClock | None = None) -> None:
         super().__init__(message)
-        self.cause = cause
+        self.cause, self.clock = cause, clock
 
 
 class RequestGate:
     """`counters` is for `health`. A damaged `saved` raises `ValueError`; starting without it is safe."""
 
-    def __init__(self, device: str, trust: Trust, key: bytes | None, saved: bytes | None = None) -> None:
+    def __init__(
+        self,
+        device: str,
+        trust: Trust,
+        key: bytes | None,
+        saved: bytes | None = None,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._clock = clock
         self.topics = Topics(device)
         self.trust = trust
         self.key = key
         self.ledger = Ledger(saved)
         self.counters: Counter[str] = Counter()
         self._requests = RateLimit(*limits.REQUEST_RATE)
-        self._labels = RateLimit(*limits.LABEL_RATE)
         self._refusals = {cause: RateLimit(*limits.REFUSAL_RATE) for cause in get_args(Cause)}
 
     @property
@@ -75,7 +84,6 @@ class RequestGate:
             if asset is not None:
                 body = decode_object(payload, limits.MAX_LABEL_BYTES)
                 request: Request = NewLabel(asset, parse_label(body))
-                _require_rate(self._labels, now)
             else:
                 is_config = topic == self.topics.config_set
                 body = decode_object(
@@ -114,17 +122,34 @@ class RequestGate:
             raise _Refusal("repeat", "a replay: this request was handled already, and is not applied again")
         if signed and not self.ledger.is_current(signed.epoch, signed.counter):
             raise _Refusal("stale", "a replay, or signed for an earlier state of the device; send it again")
-        _require_rate(self._requests, now)
+        if signed:
+            self._require_unexpired(signed, request_id)
+        if not self._requests.allow(now):
+            raise _Refusal("rate", "too many requests; send it again later")
         if identity:
             self.ledger.record(identity, signed.counter if signed else None)
 
+    def _require_unexpired(self, signed: Envelope, request_id: str | None) -> None:
+        """A clock that is behind refuses nothing. The refusal tells the time, in case it is ahead."""
+        ts = int(min(self._clock(), CALENDAR_END))
+        if signed.expires is not None and ts > signed.expires:
+            assert self.key
+            raise _Refusal(
+                "expired",
+                f"the request expired at {iso(signed.expires)}, and the device's clock reads {iso(ts)}; "
+                "send it again if it is still wanted",
+                DeviceClock.signed(self.key, request_id, ts),
+            )
+
     def _refused(self, topic: str, body: Document, error: InputError, now: float) -> Result | None:
-        cause: Cause = error.cause if isinstance(error, _Refusal) else "invalid"
+        cause, clock = (error.cause, error.clock) if isinstance(error, _Refusal) else ("invalid", None)
         self.counters[f"requests_refused_{cause}"] += 1
-        if not self._refusals[cause].allow(now):  # junk must not fill the outbox with answers
+        asset = self.topics.asset_of(topic)
+        # Someone waits to hear of each work order, and of each request that may be sent again as it is.
+        is_owed = (asset is not None and bool(body)) or cause in ("rate", "expired")
+        if not is_owed and not self._refusals[cause].allow(now):
             self.counters["refusals_unanswered"] += 1
             return None
-        asset = self.topics.asset_of(topic)
         command = body.get("command") if topic == self.topics.commands else "label" if asset else "config"
         return Result(
             id=_short(body.get("id")),
@@ -132,7 +157,8 @@ class RequestGate:
             asset=_short(asset or body.get("asset")),
             status="refused",
             cause=cause,
-            message=str(error)[:MAX_MESSAGE_LENGTH],
+            message=limits.clipped(str(error)),
+            clock=clock,
         )
 
 
@@ -143,10 +169,6 @@ def _envelope(payload: bytes) -> Envelope:
         raise _Refusal("signature", f"the request is not signed properly: {error}") from None
 
 
-def _require_rate(limit: RateLimit, now: float) -> None:
-    if not limit.allow(now):
-        raise _Refusal("rate", "too many requests; send it again later")
-
-
 def _short(value: object) -> str | None:
-    return value[:128] if isinstance(value, str) else None
+    """A work order's id may be a number."""
+    return str(value)[:128] if type(value) in (str, int) else None

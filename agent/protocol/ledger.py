@@ -4,6 +4,9 @@ A signed request carries the device's counter plus one. Requests that are queued
 carry the same number, so a counter stays valid until a higher one is used, and those that share it are told
 apart by id. The epoch is drawn anew with the state folder, so a replaced device takes nothing that was signed
 for its predecessor.
+
+A counter that stands still would keep a withheld request valid for ever, so it also moves on by itself while
+the device is connected. That takes no calendar, and time spent down does not count against a queued request.
 """
 
 import hashlib
@@ -14,6 +17,7 @@ import msgspec
 from agent.saved import decode_saved
 
 REMEMBERED = 1024
+ADVANCE_AFTER = 6 * 3600.0
 
 
 class _Saved(msgspec.Struct):
@@ -25,6 +29,7 @@ class _Saved(msgspec.Struct):
 
 class Ledger:
     def __init__(self, saved: bytes | None = None) -> None:
+        self._age = 0.0  # seconds spent connected since the counter was last used or moved
         if saved is None:
             self._state = _Saved(1, secrets.token_hex(8), 0, {})
         else:
@@ -48,9 +53,18 @@ class Ledger:
         state = self._state
         state.recent[_digest(identity)] = counter
         if counter is not None:
-            state.counter = counter
+            state.counter, self._age = counter, 0.0
         if len(state.recent) > REMEMBERED and state.recent.pop(next(iter(state.recent))) == state.counter:
             state.counter += 1  # the forgotten request must not be valid again
+
+    def age(self, seconds: float) -> bool:
+        """Count time spent connected. True if the counter has moved on, and must be stored and published."""
+        self._age += seconds
+        if self._age < ADVANCE_AFTER:
+            return False
+        self._state.counter += 1
+        self._age = 0.0
+        return True
 
     def save(self) -> bytes:
         return msgspec.json.encode(self._state)

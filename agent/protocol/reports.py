@@ -13,6 +13,7 @@ from agent.protocol.gate import RequestGate
 from agent.protocol.topics import Topics
 
 ONLINE, OFFLINE = b"online", b"offline"
+REQUEST_LIFETIME = 4 * 86400  # a long weekend
 
 
 class AlarmReport(AlarmEvent, frozen=True, kw_only=True):
@@ -40,7 +41,10 @@ class AssetHealth(Struct, frozen=True, kw_only=True):
 
 
 class Health(Struct, frozen=True, kw_only=True):
-    """The agent itself. `counters` hold all that was refused or dropped; `problems` need a person."""
+    """The agent itself. `counters` hold all that was refused or dropped; `problems` need a person.
+
+    It is `abridged` if the broker would not take it whole: `assets` is then empty, and perhaps `counters`.
+    """
 
     version: str
     ts: float
@@ -51,10 +55,16 @@ class Health(Struct, frozen=True, kw_only=True):
     counters: dict[str, int] = {}
     problems: list[str] = []
     assets: dict[str, AssetHealth] = {}
+    abridged: bool = False
 
 
 class ConfigState(Struct, frozen=True, kw_only=True):
-    """The settings in force, those of them that differ from the device's file, and what to sign with."""
+    """The settings in force, those of them that differ from the device's file, and what to sign with.
+
+    A request should expire after `request_lifetime` seconds, unless its sender chooses otherwise.
+    `settings` is null if the broker would not take them. `packed` then holds `overrides` and `settings`
+    as JSON compressed by zlib, if the broker takes that.
+    """
 
     device: str
     version: int
@@ -62,7 +72,9 @@ class ConfigState(Struct, frozen=True, kw_only=True):
     epoch: str
     counter: int
     overrides: list[str]
-    settings: dict[str, Any]
+    settings: dict[str, Any] | None
+    request_lifetime: int | None = None
+    packed: bytes | msgspec.UnsetType = msgspec.UNSET
 
 
 def event_message(topics: Topics, asset: str, event: Event) -> tuple[str, bytes]:
@@ -96,6 +108,7 @@ def config_state(active: ActiveConfig, gate: RequestGate) -> ConfigState:
         counter=gate.ledger.counter,
         overrides=active.overrides,
         settings=active.settings,
+        request_lifetime=REQUEST_LIFETIME,
     )
 
 

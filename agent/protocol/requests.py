@@ -11,15 +11,17 @@ from agent.config.documents import Document
 from agent.errors import InputError
 from agent.hints import nearest
 from agent.monitor.faults.labels import Label
+from agent.protocol.limits import clipped
+from agent.protocol.signing import DeviceClock
 from agent.times import Duration, seconds
 
 Id = Annotated[str, Meta(min_length=1, max_length=128)]
 Text = Annotated[str, Meta(min_length=1, max_length=256)]
 Sha256 = Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
 Status = Literal["accepted", "unchanged", "refused", "rolled-back"]
-Cause = Literal["invalid", "unsigned", "signature", "stale", "repeat", "retained", "rate"]
+LabelOutcome = Literal["taught", "nothing", "pending"]
+Cause = Literal["invalid", "unsigned", "signature", "stale", "expired", "repeat", "retained", "rate"]
 
-MAX_MESSAGE_LENGTH = 1000
 _BARE_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -121,13 +123,15 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
     status: Status
     cause: Cause | None = None
     message: str
+    outcome: LabelOutcome | None = None  # of a label or an amendment
+    clock: DeviceClock | None = None  # with the cause `expired`
 
     @property
     def succeeded(self) -> bool:
         return self.status in ("accepted", "unchanged")
 
 
-def answer(request: Request, status: Status, message: str) -> Result:
+def answer(request: Request, status: Status, message: str, outcome: LabelOutcome | None = None) -> Result:
     """The `Result` to publish on `commands/result`. The operator reads `message` as it stands."""
     if isinstance(request, ConfigPush):
         name, asset = "config", None
@@ -140,7 +144,8 @@ def answer(request: Request, status: Status, message: str) -> Result:
         asset=asset,
         status=status,
         cause="invalid" if status == "refused" else None,
-        message=message[:MAX_MESSAGE_LENGTH],
+        message=clipped(message),
+        outcome=outcome,
     )
 
 

@@ -1,10 +1,12 @@
 """The topics of one device."""
 
+from urllib.parse import quote
+
 ROOT = "ihomer"
 
 
 class Topics:
-    """Any name may be `+`, which makes a filter. Names are checked where they enter, in the config."""
+    """A device, asset or label may be `+`, for a filter. The config checks their names."""
 
     def __init__(self, device: str) -> None:
         self.device = device
@@ -32,7 +34,12 @@ class Topics:
         return f"{self.asset(asset)}/faults/{label}"
 
     def alarm(self, asset: str, name: str) -> str:
-        return f"{self.asset(asset)}/alarms/{name}"
+        """`name` may hold a channel's, which is any text. It is always one level, and never a filter."""
+        level = "".join(
+            char if char.isprintable() and char not in "%/+#" else quote(char, "", errors="surrogatepass")
+            for char in name
+        )
+        return f"{self.asset(asset)}/alarms/{level}"
 
     def trend(self, asset: str) -> str:
         return f"{self.asset(asset)}/trend"

@@ -3,11 +3,12 @@
 import json
 import random
 
+import msgspec
 import pytest
 
 from agent.protocol import limits
 from agent.protocol.gate import RequestGate
-from agent.protocol.ledger import REMEMBERED
+from agent.protocol.ledger import ADVANCE_AFTER, REMEMBERED
 from agent.protocol.requests import Acknowledge, ConfigPush, NewLabel, Result
 from agent.protocol.signing import sign
 
@@ -21,9 +22,9 @@ def gate():
     return RequestGate("pi", "key", KEY)
 
 
-def signed(gate, request_id, key=KEY, topic=COMMANDS, ahead=1):
+def signed(gate, request_id, key=KEY, topic=COMMANDS, ahead=1, expires=None):
     body = json.dumps({"command": "ack", "asset": "pump1", "id": str(request_id)}).encode()
-    return sign(key, topic, gate.ledger.epoch, gate.ledger.counter + ahead, body)
+    return sign(key, topic, gate.ledger.epoch, gate.ledger.counter + ahead, body, expires)
 
 
 def admit(gate, payload, topic=COMMANDS, retained=False, now=0.0):
@@ -78,6 +79,52 @@ def test_a_signature_binds_key_device_topic_counter_and_body(gate):
         assert admit(gate, forged).cause == "signature"
     assert isinstance(admit(gate, signed(gate, "a")), Acknowledge)  # the forgeries used up nothing
     assert gate.counters["requests_refused_signature"] == 5
+
+
+def test_an_expired_request_is_refused_with_the_devices_time_and_uses_nothing_up():
+    gate = RequestGate("pi", "key", KEY, clock=lambda: 1767225600)
+    result = admit(gate, signed(gate, "a", expires=1767225599))
+    assert (result.cause, result.clock.ts) == ("expired", 1767225600)
+    assert "the device's clock reads 2026-01-01T00:00:00Z" in result.message
+    assert result.clock.is_signed_by(KEY, "a")
+    assert not result.clock.is_signed_by(KEY, "b")
+    assert not msgspec.structs.replace(result.clock, ts=4_000_000_000).is_signed_by(KEY, "a")
+    assert isinstance(admit(gate, signed(gate, "a", expires=1767225600)), Acknowledge)
+
+
+def test_a_clock_that_is_far_behind_shuts_no_one_out():
+    gate = RequestGate("pi", "key", KEY, clock=lambda: 0)
+    assert isinstance(admit(gate, signed(gate, "a", expires=1767225600)), Acknowledge)
+
+
+@pytest.mark.parametrize("instead", [b"", b',"expires":null', b',"expires":4000000000'])
+def test_changing_the_expiry_breaks_the_signature(gate, instead):
+    payload = signed(gate, "a", expires=1000)
+    assert admit(gate, payload.replace(b',"expires":1000', instead)).cause == "signature"
+
+
+@pytest.mark.parametrize(("periods", "cause"), [(1, None), (2, "stale")])
+def test_a_request_without_an_expiry_lapses_while_the_device_is_connected(gate, periods, cause):
+    withheld = signed(gate, "withheld")
+    assert sum(gate.ledger.age(ADVANCE_AFTER / 4) for _ in range(4 * periods)) == periods
+    assert getattr(admit(gate, withheld), "cause", None) == cause
+    assert isinstance(admit(gate, signed(gate, "fresh")), Acknowledge)
+
+
+def test_the_counter_does_not_move_on_amid_queued_requests(gate):
+    first, second = signed(gate, "a"), signed(gate, "b")
+    gate.ledger.age(ADVANCE_AFTER - 1)
+    admit(gate, first)
+    gate.ledger.age(1)
+    assert isinstance(admit(gate, second), Acknowledge)
+
+
+def test_every_label_is_admitted_or_answered(gate):
+    topic, label = "ihomer/pi/assets/pump1/labels", {"start": 1767225600, "labels": {"bearing": True}}
+    for number in range(3000):
+        good = json.dumps(label | {"id": number, "end": 1767229200}).encode()
+        assert isinstance(admit(gate, good, topic), NewLabel)
+        assert admit(gate, json.dumps(label | {"id": number}).encode(), topic).id == str(number)
 
 
 def test_a_replaced_device_takes_nothing_signed_for_the_old_one(gate):
