@@ -14,6 +14,7 @@ from agent.protocol.requests import Acknowledge
 def command(target: Target, asset: str, alarm: str | None) -> None:
     """Acknowledge ALARM on ASSET, or all of its alarms.
 
-    ALARM is a label, abnormal, changed, no-data, limit:CHANNEL, warning:CHANNEL or sensor:CHANNEL.
+    ALARM is a label, abnormal, changed, no-data, not-judged, limit:CHANNEL, warning:CHANNEL or
+    sensor:CHANNEL.
     """
     send(target, Acknowledge(asset=asset, alarm=alarm))

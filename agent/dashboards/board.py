@@ -86,7 +86,10 @@ class Board:
                 self.devices[device].assets.pop(name, None)
             return None
         if leaf == "state":
-            self._asset(device, name).state = msgspec.json.decode(payload, type=AssetState)
+            state = msgspec.json.decode(payload, type=AssetState)
+            if b'"unacknowledged"' not in payload:  # What a device does not say, nobody has acknowledged.
+                state = msgspec.structs.replace(state, unacknowledged=state.alarms)
+            self._asset(device, name).state = state
             return None
         if leaf == "checkpoint":
             manifest = self._asset(device, name).checkpoint = msgspec.json.decode(payload, type=Manifest)

@@ -54,8 +54,8 @@ def _entities(topics: Topics, asset: str, labels: list[str]) -> Iterator[tuple[s
     }
     yield "sensor", "severity", severity
     yield "binary_sensor", "alarm", _problem("Any alarm", state, "value_json.alarms")
-    for name in BASELINE_ALARMS:
-        fields = _problem(name.capitalize(), state, f"'{name}' in value_json.alarms")
+    for name in (*BASELINE_ALARMS, "no-data", "not-judged"):
+        fields = _problem(name.capitalize().replace("-", " "), state, f"'{name}' in value_json.alarms")
         yield "binary_sensor", name, fields | {"json_attributes_topic": topics.alarm(asset, name)}
     for label in labels:
         topic = topics.fault(asset, label)

@@ -9,8 +9,10 @@ from rich.table import Table
 from rich.text import Text
 
 from agent.dashboards.board import AssetView, Board, DeviceView, News
-from agent.monitor.events import AssetState, Evidence
+from agent.monitor.events import AssetState
+from agent.protocol.limits import MAX_MESSAGE_LENGTH
 from agent.protocol.reports import AlarmReport, DriftReport
+from agent.protocol.wording import number, transition
 from agent.terminal import printable
 from agent.times import CALENDAR_END, iso
 
@@ -20,13 +22,17 @@ _STYLES = {
     "warning": "bold yellow",
     "offline": "magenta",
     "no-data": "yellow",
+    "not-judged": "bold yellow",
     "shelved": "yellow",
+    "unfamiliar": "cyan",
     "learning": "cyan",
     "normal": "green",
     "stopped": "dim",
 }
 _CHANGE_STYLES = {"raised": "red", "escalated": "bold red", "cleared": "green"}
+_UNWATCHED = ("offline", "no-data", "not-judged")
 _LONGEST = 300
+_ALARMS_NAMED = 6
 
 
 def board_table(board: Board) -> RenderableType:
@@ -38,9 +44,11 @@ def board_table(board: Board) -> RenderableType:
     for _, cells in sorted(rows, key=itemgetter(0)):
         table.add_row(*cells)
     notes = [
-        plain(f"{name}: {problem}", "yellow")
+        plain(
+            f"{name}{' (offline)' if device.online is False else ''}: {problem}", "yellow", MAX_MESSAGE_LENGTH
+        )
         for name, device in sorted(board.devices.items())
-        for problem in (device.health.problems if device.health and device.online else ())
+        for problem in (device.health.problems if device.health else ())
     ]
     if not rows:
         notes.append(Text("No device has been heard yet.", "dim"))
@@ -52,11 +60,9 @@ def board_table(board: Board) -> RenderableType:
 def news_line(news: News) -> Text:
     what = news.what
     if isinstance(what, AlarmReport):
-        said, style = f"{what.alarm} {what.change}", _CHANGE_STYLES.get(what.change, "")
+        said, style = transition(what), _CHANGE_STYLES.get(what.change, "")
         if what.kind == "warning":
             style = style.replace("red", "yellow")
-        if what.change in ("raised", "escalated") and what.evidence:
-            said += ": " + ", ".join(map(_evidence, what.evidence[:2]))
     elif isinstance(what, DriftReport):
         said, style = f"{what.kind} drift in {', '.join(what.moved)}: {what.action}", "yellow"
     else:
@@ -66,25 +72,26 @@ def news_line(news: News) -> Text:
     )
 
 
-def plain(text: str, style: str = "") -> Text:
+def plain(text: str, style: str = "", longest: int = _LONGEST) -> Text:
     """Neither markup nor terminal codes have any effect."""
-    return Text(printable(text[:_LONGEST]), style)
+    return Text(printable(text[:longest]), style)
 
 
 def moment(ts: float | None) -> str:
     return iso(ts)[:16].replace("T", " ") if ts is not None and 0 <= ts <= CALENDAR_END else ""
 
 
-def _rows(name: str, device: DeviceView) -> Iterator[tuple[tuple[int, float, str], list[Text]]]:
+def _rows(name: str, device: DeviceView) -> Iterator[tuple[tuple[int, bool, float, str], list[Text]]]:
     """Each with its place in the order. A device that has no assets yet gets a row of its own."""
     assets = {f"{name}/{key}": asset for key, asset in device.assets.items() if asset.state}
     for title, asset in (assets or {name: AssetView()}).items():
         state = asset.state
         shown = condition = _condition(device, state)
         if state and condition == "learning":
-            shown += f" {state.progress:.0%}"
+            shown += f" {min(state.progress, 0.99):.0%}"
         cells = [plain(title), plain(shown, _STYLES.get(condition, "")), *_details(asset)]
-        yield (_urgency(condition, state), -(state.severity or 0) if state else 0, title), cells
+        within = (not state.unacknowledged, -(state.severity or 0)) if state else (True, 0)
+        yield (_urgency(condition, state), *within, title), cells
 
 
 def _condition(device: DeviceView, state: AssetState | None) -> str:
@@ -92,7 +99,10 @@ def _condition(device: DeviceView, state: AssetState | None) -> str:
         return "offline"
     if state is None:
         return "online"
-    return "shelved" if state.condition == "normal" and state.shelved else state.condition
+    if state.shelved and state.condition in ("normal", "learning"):
+        return "shelved"
+    # With a whole baseline, it is learning only because it has not met such load or surroundings before.
+    return "unfamiliar" if state.condition == "learning" and state.progress >= 1 else state.condition
 
 
 def _urgency(condition: str, state: AssetState | None) -> int:
@@ -100,11 +110,11 @@ def _urgency(condition: str, state: AssetState | None) -> int:
 
     It goes by the alarms, which the condition hides while the machine is stopped or silent.
     """
-    alarms = [alarm for alarm in state.alarms if alarm != "no-data"] if state else []
+    alarms = [alarm for alarm in state.alarms if alarm not in _UNWATCHED] if state else []
     needs = [
         any(not alarm.startswith("warning:") for alarm in alarms),
         bool(alarms),
-        condition in ("offline", "no-data"),
+        condition in _UNWATCHED or bool(state and state.alarms),
         bool(state and state.shelved),
         True,
     ]
@@ -114,13 +124,10 @@ def _urgency(condition: str, state: AssetState | None) -> int:
 def _details(asset: AssetView) -> list[Text]:
     if (state := asset.state) is None:
         return []
-    chances = state.probabilities
-    alarms = [f"{alarm} {chances[alarm]:.0%}" if alarm in chances else alarm for alarm in state.alarms]
-    alarms += [f"{alarm} (shelved)" for alarm in state.shelved]
     is_mild = all(alarm.startswith("warning:") for alarm in state.alarms)
     return [
         plain("" if state.severity is None else _severity(state.severity)),
-        plain(", ".join(alarms), "yellow" if is_mild else "red"),
+        plain(_alarms(state), "yellow" if is_mild else "red", MAX_MESSAGE_LENGTH),
         plain(f"{state.frames:,}"),
         plain(moment(state.ts)),
         plain(asset.drift.kind if asset.drift else "", "yellow"),
@@ -128,19 +135,21 @@ def _details(asset: AssetView) -> list[Text]:
     ]
 
 
-def _evidence(evidence: Evidence) -> str:
-    said = evidence.channel if evidence.value is None else f"{evidence.channel} {_number(evidence.value)}"
-    if evidence.note:
-        return f"{said} ({evidence.note})"
-    return said if evidence.baseline is None else f"{said} (usually {_number(evidence.baseline)})"
+def _alarms(state: AssetState) -> str:
+    """Those that await acknowledgement are first."""
+    chances, awaiting = state.probabilities, state.unacknowledged
+    marks = {alarm: "" for alarm in state.alarms if alarm in awaiting}
+    marks |= {alarm: " (acknowledged)" for alarm in state.alarms if alarm not in awaiting}
+    marks |= dict.fromkeys(state.shelved, " (shelved)")
+    named = [
+        alarm + (f" {chances[alarm]:.0%}" if alarm in chances and alarm in state.alarms else "") + mark
+        for alarm, mark in list(marks.items())[:_ALARMS_NAMED]
+    ]
+    return ", ".join(named) + (f" and {len(marks) - len(named)} more" if len(marks) > len(named) else "")
 
 
 def _severity(severity: float) -> str:
-    return f"{severity:.2f}" if severity < 100 else _number(severity)
-
-
-def _number(value: float) -> str:
-    return f"{value:.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
+    return f"{severity:.2f}" if severity < 100 else number(severity)
 
 
 def _size(size: int) -> str:

@@ -82,6 +82,48 @@ def test_the_worst_is_first_by_its_alarms_and_then_its_severity():
     ]
 
 
+def test_acknowledgement_is_shown_and_what_awaits_it_is_first():
+    board = Board()
+    alarmed = {"condition": "alarm", "alarms": ["abnormal", "limit:t"]}
+    board.hear("ihomer/pi/assets/a/state", state(**alarmed, unacknowledged=[], severity=9))
+    board.hear("ihomer/pi/assets/b/state", state(**alarmed, unacknowledged=["limit:t"], severity=2))
+    assert [" ".join(row[:-3]) for row in rows(board)] == [
+        "pi/b alarm 2.00 limit:t, abnormal (acknowledged)",
+        "pi/a alarm 9.00 abnormal (acknowledged), limit:t (acknowledged)",
+    ]
+
+
+def test_only_an_asset_that_is_judged_and_quiet_looks_healthy():
+    worst_first = {
+        "z": state(condition="stopped", alarms=["not-judged"], severity=0.3),
+        "y": state(condition="not-judged", severity=0.2),
+        "x": state(condition="learning", progress=0.5, shelved=["limit:t"]),
+        "w": state(condition="learning", severity=0.9),
+        "v": state(condition="learning", progress=0.999, severity=0.8),
+        "u": state(severity=0.7),
+    }
+    board = Board()
+    for name in sorted(worst_first):
+        board.hear(f"ihomer/pi/assets/{name}/state", worst_first[name])
+    assert [" ".join(row[:-3]) for row in rows(board)] == [
+        "pi/z stopped 0.30 not-judged",
+        "pi/y not-judged 0.20",
+        "pi/x shelved limit:t (shelved)",
+        "pi/w unfamiliar 0.90",
+        "pi/v learning 99% 0.80",
+        "pi/u normal 0.70",
+    ]
+
+
+def test_a_devices_problems_are_shown_even_once_it_is_offline():
+    board = Board()
+    health = {"version": "1", "ts": 0, "uptime": 0, "memory_bytes": 0, "problems": ["the disk is full"]}
+    board.hear("ihomer/pi/health", json.dumps(health).encode())
+    assert "pi: the disk is full" in shown(board_table(board))
+    board.hear("ihomer/pi/status", b"offline")
+    assert "pi (offline): the disk is full" in shown(board_table(board))
+
+
 def test_an_escalation_is_news_with_its_evidence():
     news = Board().hear(PUMP + "events", event(change="escalated", evidence=[{"channel": "vib", "value": 9}]))
     assert news_line(news).plain.endswith("leak escalated: vib 9")
@@ -183,9 +225,10 @@ def test_home_assistant_gets_severity_changed_and_the_warning_condition():
     assert entities["Severity"]["value_template"] == "{{ value_json.severity }}"
     assert "'changed' in value_json.alarms" in entities["Changed"]["value_template"]
     assert entities["Changed"]["json_attributes_topic"] == PUMP + "alarms/changed"
-    assert "warning" in entities["Condition"]["options"]
+    assert {"warning", "not-judged"} <= set(entities["Condition"]["options"])
+    assert entities["Not judged"]["json_attributes_topic"] == PUMP + "alarms/not-judged"
 
 
 def test_home_assistant_ids_never_collide():
     entities = announced(a=["b_fault_c", "alarm", "condition"], a_fault_b=["c"])
-    assert len({entity["unique_id"] for entity in entities.values()}) == 5 + 3 + 5 + 1
+    assert len({entity["unique_id"] for entity in entities.values()}) == 7 + 3 + 7 + 1
