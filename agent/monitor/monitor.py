@@ -1,7 +1,7 @@
 """One asset's monitor. The service, replay and the tests all drive this object."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -21,7 +21,8 @@ from agent.monitor.faults.alignment import Alignment
 from agent.monitor.faults.history import History
 from agent.monitor.faults.journal import Journal
 from agent.monitor.faults.labels import Label
-from agent.monitor.faults.model import FaultModel, SavedFaults
+from agent.monitor.faults.learnt import Learnt, packed
+from agent.monitor.faults.model import FaultModel
 from agent.monitor.frames import Floats, Frames
 from agent.monitor.saved_watch import SavedWatch, load_watch
 from agent.monitor.saving import pack, unpack
@@ -30,7 +31,7 @@ from agent.monitor.signals.checks import Checked, Signals
 from agent.monitor.signals.features import Features
 from agent.monitor.signals.timing_kernel import STEADY, STOPPED
 from agent.times import seconds
-from ihomer_lite import Learner
+from ihomer_lite import Learner, StoredModel
 
 _MOST_ROWS_AT_ONCE = 1024
 # Channels that one change moves cross their limits at different times.
@@ -56,6 +57,7 @@ class Monitor:
 
     `label_delay` holds back the labels that come with frames: an int is rows, a float seconds. `saved`
     has any of `PARTS`, which restore independently and under changed settings. Refusals raise `InputError`.
+    `learnt` takes the place of the part "learning"; see `handover`.
     """
 
     PARTS = ("alarms", "signals", "learning")
@@ -67,6 +69,7 @@ class Monitor:
         *,
         label_delay: int | float = 0,
         saved: Mapping[str, bytes] = {},
+        learnt: bytes | Learnt | None = None,
     ) -> None:
         self.settings, self._history, self._label_delay = settings, history, label_delay
         watch = load_watch(saved["signals"], settings) if "signals" in saved else None
@@ -83,13 +86,12 @@ class Monitor:
         )
         self._faults = None
         # With no labels configured, a saved model is carried along untouched for the day they return.
-        self._idle_model = saved.get("learning", pack(None))
+        learning = learnt or saved.get("learning", pack(None))
+        self._idle_model = b"" if settings.labels else packed(learning)
         if settings.labels:
-            learning: SavedFaults | None = unpack(self._idle_model, SavedFaults | None)  # type: ignore[arg-type]
             self._faults = FaultModel(
                 settings, self._features.names, self._alignment, self._journal, history, label_delay, learning
             )
-            self._idle_model = b""
         self._silent_for = self._wall_time = 0.0
         self._baseline_alarms = BaselineAlarms(self._alarm_set, self._baseline)
 
@@ -192,7 +194,7 @@ class Monitor:
         self._baseline_alarms.forget()
         return last.action, [*self._baseline_alarms.report_changed(self._now, self.frames)]
 
-    def adopt(self, model: Learner) -> None:
+    def adopt(self, model: Learner | StoredModel) -> None:
         """Name faults with `model`, against this asset's own baseline, its own labels learnt on top."""
         if not self._faults:
             raise InputError(f"the asset has no labels, and the model has {', '.join(model.labels)}")
@@ -240,7 +242,18 @@ class Monitor:
         if part == "signals":
             stages = self._signals.saved(), self._features.saved(), self._baseline.saved()
             return SavedWatch(self.frames, self._last_shift, *stages).packed()
-        return pack(self._faults.saved()) if self._faults else self._idle_model
+        return packed(self._learnt())
+
+    def snapshot(self, part: str) -> Iterable[bytes | memoryview]:
+        """What `save` gives, in pieces that any thread may go through, once. It takes less memory."""
+        return self._faults.learnt().snapshot() if part == "learning" and self._faults else [self.save(part)]
+
+    def handover(self) -> dict[str, Any]:
+        """Keyword arguments for a `Monitor` that goes on from here.
+
+        The two share the model unless its shape changes, so only one of them may learn afterwards.
+        """
+        return {"saved": {part: self.save(part) for part in ("alarms", "signals")}, "learnt": self._learnt()}
 
     def revision(self, part: str) -> int:
         """A number that rises when `part` has changed."""
@@ -251,9 +264,11 @@ class Monitor:
         return self._faults.revision if self._faults else 0
 
     def reconfigured(self, settings: MonitorSettings) -> "Monitor":
-        """A monitor with other settings that keeps what this one has learnt. This one stays usable."""
-        saved = {part: self.save(part) for part in self.PARTS}
-        return Monitor(settings, self._history, label_delay=self._label_delay, saved=saved)
+        """A monitor with other settings that keeps what this one has learnt. Go on with either, not both."""
+        return Monitor(settings, self._history, label_delay=self._label_delay, **self.handover())
+
+    def _learnt(self) -> bytes | Learnt:
+        return self._faults.learnt() if self._faults else self._idle_model
 
     @property
     def _now(self) -> float:

@@ -3,26 +3,22 @@
 from collections import deque
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from agent.errors import InputError
 from agent.monitor.faults.alignment import Alignment
 from agent.monitor.faults.history import History
 from agent.monitor.faults.journal import Journal
+from agent.monitor.faults.learnt import Learnt, unpacked
 from agent.monitor.faults.trainer import LabelTrainer, SavedTrainer
 from agent.monitor.frames import Floats
 from agent.monitor.settings import MonitorSettings
-from ihomer_lite import LEARNERS, LateLabels, Learner, from_bytes
+from ihomer_lite import LEARNERS, LateLabels, Learner, StoredModel
+from ihomer_lite.checkpoint import DamageError
 
 _RETRY_FRAMES = 32
 # A frame's share of the queued training rows: the faster frames come, the less each is held up.
 _LEAST_ROWS, _MOST_ROWS, _ROWS_PER_SECOND = 8, 64, 16
-
-
-class SavedFaults(msgspec.Struct):
-    model: bytes
-    trainer: SavedTrainer | None = msgspec.field(name="teacher")
 
 
 class FaultModel:
@@ -34,15 +30,14 @@ class FaultModel:
         journal: Journal,
         history: History | None,
         label_delay: int | float,
-        saved: SavedFaults | None,
+        saved: bytes | Learnt,
     ) -> None:
         self._settings, self._features, self._delay = settings, features, label_delay
         self._alignment, self._journal, self._history = alignment, journal, history
         self._earlier_revisions = 0  # of the models that this one replaced
         self._fresh, self._streamed = True, 0
-        self._start(
-            self._fitted(from_bytes(saved.model) if saved else None), saved.trainer if saved else None
-        )
+        model, trainer = unpacked(saved)
+        self._start(self._fitted(model), trainer)
 
     @property
     def revision(self) -> int:
@@ -66,7 +61,7 @@ class FaultModel:
         """Whether frames with these labels could make it plan, which reads the history."""
         return bool(self._trainer and self._trainer.may_plan(labels))
 
-    def adopt(self, model: Learner) -> None:
+    def adopt(self, model: Learner | StoredModel) -> None:
         problems = [
             f"{what} {side}: {', '.join(sorted(names))}"
             for what, theirs, ours in (
@@ -120,6 +115,8 @@ class FaultModel:
         self, ts: Floats, features: Floats, baseline_id: int, labels: Floats
     ) -> tuple[Floats, np.ndarray]:
         """Predict each row, then learn those whose labels are due."""
+        # A change of config that was rolled back has had this same model.
+        self.model.recall_bias = self._settings.learner.recall_bias
         if self._trainer and not np.isnan(labels).all():
             self._trainer.note(features, baseline_id, labels)
             if self._trainer.charge(labels):
@@ -128,8 +125,8 @@ class FaultModel:
             self._alignment.apply(self.model, baseline_id, features), labels, self._released(ts)
         )
 
-    def saved(self) -> SavedFaults:
-        return SavedFaults(self.model.to_bytes(), self._trainer.saved() if self._trainer else None)
+    def learnt(self) -> Learnt:
+        return Learnt(self.model, self._trainer.saved() if self._trainer else None)
 
     def _released(self, ts: Floats) -> np.ndarray:
         first, self._streamed = self._streamed, self._streamed + len(ts)
@@ -157,7 +154,7 @@ class FaultModel:
         self.model, self._stream, self._streamed = model, LateLabels(model), 0
         self._waiting: deque[float] = deque()
 
-    def _fitted(self, model: Learner | None) -> Learner:
+    def _fitted(self, model: Learner | StoredModel | None) -> Learner:
         """`model` in the shape that the settings ask for, or a new one."""
         wanted, labels = self._settings.learner, self._settings.labels
         if model and model.name != wanted.name and model.rows_learnt:
@@ -171,12 +168,13 @@ class FaultModel:
                 model = LEARNERS[wanted.name](
                     features=self._features, labels=labels, seed=wanted.seed, **shape
                 )
-            elif [list(model.features), list(model.labels), model.memory_budget, model.max_depth] != [
-                self._features,
-                labels,
-                *shape.values(),
-            ]:
+            elif isinstance(model, StoredModel) or (
+                [list(model.features), list(model.labels), model.memory_budget, model.max_depth]
+                != [self._features, labels, *shape.values()]
+            ):
                 model = model.reshaped(features=self._features, labels=labels, **shape)
+        except DamageError:
+            raise
         except ValueError as error:
             raise InputError(str(error)) from error
         model.recall_bias = wanted.recall_bias

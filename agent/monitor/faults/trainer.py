@@ -152,7 +152,7 @@ class LabelTrainer:
             del self._taught[label.id]
         blocks = [self._training_rows]
         if stale:
-            model = _forgetting(model, stale)
+            model = model.without_labels(stale)
             self._shows = {fault: shows for fault, shows in self._shows.items() if fault not in stale}
             self._targets(self._training_rows)[:, [self._faults.index(fault) for fault in stale]] = np.nan
             self._file_noted()
@@ -249,11 +249,3 @@ class LabelTrainer:
 
 def _silent_on(faults: set[str], labels: dict[str, Label]) -> dict[str, Label]:
     return {key: label for key, label in labels.items() if faults.isdisjoint(label.labels)}
-
-
-def _forgetting(model: Learner, faults: list[str]) -> Learner:
-    """The model with all that it knew about `faults` gone: each is swapped for a stranger, and named back."""
-    strangers = [f"\0{name}" if name in faults else name for name in model.labels]
-    return model.reshaped(features=model.features, labels=strangers).reshaped(
-        features=model.features, labels=model.labels
-    )
