@@ -62,7 +62,7 @@ class AssetState(Struct, frozen=True, kw_only=True):
     `severity` is near 0 when healthy, 1 at the limit of `abnormal`, and null until there is a baseline.
     `context` are the channels that explain the others, and `counters` those that only count up.
     `shelved` are the alarms that are silenced, whether or not their cause stands.
-    `unacknowledged` are the active ones that nobody has acknowledged.
+    `unacknowledged` are those that nobody has acknowledged, also if they have cleared since.
     """
 
     condition: Condition

@@ -108,6 +108,19 @@ class Monitor:
             "labels_without_signal": self._faults.labels_without_signal if self._faults else 0,
         }
 
+    @property
+    def alarm_names(self) -> list[str]:
+        return list(self._alarm_set.alarms)
+
+    @property
+    def streaks(self) -> bytes:
+        """Changes whenever a limit or a warning has come nearer to rising or to clearing."""
+        return self._alarm_set.limit_streaks
+
+    def may_read_history(self, frames: Frames) -> bool:
+        """Whether `process` could wait for the history's disk."""
+        return bool(self._faults and self._faults.may_read_history(frames.labels))
+
     def process(self, frames: Frames) -> Outcome:
         checked = self._signals.check(frames)
         edges = [0, len(checked)]
@@ -224,7 +237,11 @@ class Monitor:
             context=self._baseline.roles.context,
             counters=self._baseline.roles.counters,
             shelved=[name for name, alarm in self._alarm_set.alarms.items() if alarm.shelved_for],
-            unacknowledged=[name for name in active if not self._alarm_set.alarms[name].acknowledged],
+            unacknowledged=[
+                name
+                for name, alarm in self._alarm_set.alarms.items()
+                if not (alarm.acknowledged or alarm.shelved_for)
+            ],
         )
 
     def trend(self) -> Trend | None:

@@ -85,6 +85,11 @@ class AlarmSet:
         self.probabilities = np.zeros(len(settings.labels))
         self.revision = 0
 
+    @property
+    def limit_streaks(self) -> bytes:
+        first = self.abnormal_column + 1
+        return self._debouncing[first : first + len(self._limits.kinds)].tobytes()
+
     def new_verdicts(self, frames: Checked) -> Codes:
         """Verdicts with the limits and sensors filled in."""
         verdicts = np.zeros((len(frames), len(self._debounced)), np.uint8)
