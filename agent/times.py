@@ -2,8 +2,10 @@
 
 import math
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 
+from agent import date_text
 from agent.errors import InputError
 
 Duration = float | str
@@ -27,25 +29,38 @@ def seconds(duration: Duration) -> float:
     return float(value)
 
 
-def instant(value: float | str) -> float:
-    """Unix seconds, from Unix time in s, ms, us or ns, or from ISO 8601 (UTC unless it has a zone)."""
+def instant(value: float | str, order: str | None = None) -> float:
+    """A frame's time in Unix seconds, from Unix time in s, ms, us or ns, or from a date.
+
+    Any other number is returned as it is, since it may be a board's uptime.
+    """
     try:
         number = float(value)
     except OverflowError:
         number = math.inf
     except ValueError:
-        try:
-            moment = datetime.fromisoformat(str(value).strip())
-        except ValueError:
-            raise InputError(f"{value!r:.60} is not a time; write Unix seconds or ISO 8601") from None
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        return date_text.parse(str(value), order)
     if not math.isfinite(number):
         raise InputError(f"{number} is not a time; write Unix seconds or ISO 8601")
     if number > CALENDAR_END:
         for per_second in (1e3, 1e6, 1e9):
             if CALENDAR_START <= number / per_second <= CALENDAR_END:
                 return number / per_second
+        with suppress(InputError):
+            return date_text.parse(f"{number:.17g}")  # such as 202601031400
     return number
+
+
+def calendar_time(value: float | str, order: str | None = None, *, end: bool = False) -> float:
+    """As `instant`, where only a date from 2001 to 2099 will do. As an `end`, a bare date covers its day."""
+    text = str(value).strip()
+    time = date_text.parse(text) if date_text.COMPACT.fullmatch(text) else instant(value, order)
+    if not CALENDAR_START <= time <= CALENDAR_END:
+        raise InputError(
+            f"{value!r:.60} is not a date or a Unix time from late 2001 to 2099; "
+            "write such as 2026-01-31 or 2026-01-31T14:05+01:00"
+        )
+    return time + (date_text.DAY - 1) * (end and date_text.is_bare_date(text))
 
 
 def iso(ts: float) -> str:

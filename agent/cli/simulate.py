@@ -60,13 +60,13 @@ def command(
     """
     from agent.simulator import Scenario, live, logs, simulate
     from agent.simulator.settings import config_text
-    from agent.times import instant
+    from agent.times import calendar_time
 
     if sum(map(bool, (log, serial, mqtt))) > 1:
         raise click.UsageError("give only one of LOG, --serial and --mqtt")
     if log and log.suffix.lower() not in (".csv", ".jsonl"):
         raise click.UsageError(f"LOG must end in .csv or .jsonl, not {log.name!r}")
-    scenario = Scenario(start=instant(start), **conditions)
+    scenario = Scenario(start=calendar_time(start), **conditions)
     run = simulate(scenario, machine)
     if write_config:
         write_config.write_text(config_text(target.device or "simulated", run.name, plain=scenario.plain))

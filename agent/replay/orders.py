@@ -14,7 +14,7 @@ from agent.replay.logs.options import Notes
 from agent.replay.logs.survey import open_table
 from agent.replay.logs.table import LogTable
 from agent.replay.logs.text import LogFile
-from agent.times import CALENDAR_END, CALENDAR_START
+from agent.times import calendar_time
 
 MAX_ORDERS = 100_000
 HEALTHY = "*"
@@ -122,18 +122,10 @@ def _order(row: Row, date_order: str) -> Order:
 
 
 def _time(row: Row, key: str, date_order: str) -> float:
-    """A date with no time of day covers that whole day."""
-    cell = row[key]
     try:
-        read = dates.moment if dates.COMPACT.fullmatch(cell) else dates.stamp
-        time = read(cell, date_order) + (dates.DAY - 1) * (key != "start" and dates.lacks_time_of_day(cell))
-    except ValueError:
-        time = 0
-    if dates.SPREADSHEET_DAYS[0] <= time <= dates.SPREADSHEET_DAYS[1]:
-        time = dates.from_spreadsheet(time) + (dates.DAY - 1) * (key != "start" and cell.isdigit())
-    if not CALENDAR_START <= time <= CALENDAR_END:
-        raise InputError(f"in column {key!r}, {cell!r:.40} is not a date or a Unix time from 2001 to 2099")
-    return time
+        return calendar_time(dates.spelt_out(row[key]), date_order, end=key != "start")
+    except InputError as error:
+        raise InputError(f"in column {key!r}, {error}") from None
 
 
 def _merged(first: Order, second: Order) -> Order:

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from agent import date_text
 from agent.errors import InputError
 from agent.monitor.frames import Floats
 from agent.replay.logs import cells, dates
@@ -80,14 +81,20 @@ def make_clock(survey: ColumnSurvey, columns: list[int], order: str, unit: str |
     column = survey.columns[columns[0]]
     if survey.table.is_recording and column.name == "ts":
         return LogClock(columns, instant, in_seconds=True)  # the monitor anchors an uptime to arrival
+    first = " ".join(survey.columns[index].values[0] for index in columns)
+    if column.kind != "number" and (zone := date_text.ZONE_NAME.search(first)):
+        raise InputError(
+            f"{survey.table.file.name}, column {column.name!r}: {first!r:.60} names the zone {zone[0]}; "
+            "write its offset instead, as in 2026-01-31 14:05+01:00"
+        )
     if column.kind == "time of day":
         return LogClock(columns, dates.time_of_day)
     if column.kind != "number" or (_is_compact(column) and not unit):
-        return LogClock(columns, lambda cell: _in_range(dates.moment(cell, order)))
+        return LogClock(columns, lambda cell: _in_range(date_text.parse(cell, order)))
     decimal, numbers = survey.decimal(columns[0]), column.numbers
     if not unit and _is_calendar(numbers):
         in_seconds = decimal != "," and max(numbers) < CALENDAR_END
-        return LogClock(columns, lambda cell: _in_range(dates.stamp(cell, order, decimal)), in_seconds)
+        return LogClock(columns, lambda cell: _in_range(_stamp(cell, order, decimal)), in_seconds)
     unit = unit or _evident_unit(survey, column, numbers)
     if unit == "spreadsheet":
         return LogClock(columns, lambda cell: _in_range(dates.from_spreadsheet(cells.number(cell, decimal))))
@@ -113,9 +120,9 @@ class Midnights:
     def added(self, times_of_day: Floats) -> Floats:
         times, known = times_of_day.copy(), ~np.isnan(times_of_day)
         if known.any():
-            days = self._days + np.cumsum(np.diff(times[known], prepend=self._latest) < -dates.DAY / 2)
+            days = self._days + np.cumsum(np.diff(times[known], prepend=self._latest) < -date_text.DAY / 2)
             self._latest, self._days = times[known][-1], days[-1]
-            times[known] += days * dates.DAY
+            times[known] += days * date_text.DAY
         return times
 
 
@@ -137,6 +144,13 @@ def _evident_unit(survey: ColumnSurvey, column: Column, numbers: list[float]) ->
     )
 
 
+def _stamp(cell: str, order: str, decimal: str | None) -> float:
+    try:
+        return instant(cells.number(cell, decimal))
+    except ValueError:
+        return date_text.parse(cell, order)
+
+
 def _in_range(time: float) -> float:
     if not abs(time) <= CALENDAR_END:
         raise ValueError(time)
@@ -149,8 +163,8 @@ def _is_calendar(numbers: list[float]) -> bool:
 
 
 def _is_compact(column: Column) -> bool:
-    return all(dates.COMPACT.fullmatch(cell.strip()) for cell in column.values[:20])
+    return all(date_text.COMPACT.fullmatch(cell.strip()) for cell in column.values[:20])
 
 
 def _lacks_time_of_day(column: Column) -> bool:
-    return all(map(dates.lacks_time_of_day, column.values))
+    return all(map(date_text.is_bare_date, column.values))
