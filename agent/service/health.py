@@ -2,19 +2,18 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from itertools import zip_longest
 from pathlib import Path
-
-import msgspec
 
 from agent import __version__
 from agent.diagnostics import Diagnostics
 from agent.link.publisher import Publisher
+from agent.protocol.abridging import fitted, health_forms
 from agent.protocol.reports import AssetHealth, Health
 from agent.service.assets.asset import Asset
 
 EVERY = 10.0
-MAX_PROBLEMS = 20
 
 # Listed from the start, so that a dashboard can rely on them.
 _COUNTERS = dict.fromkeys(
@@ -24,7 +23,10 @@ _ASSET_COUNTERS = dict.fromkeys(("frames_refused", "frames_dropped"), 0)
 
 
 class HealthReporter:
-    def __init__(self, topic: str, publisher: Publisher, diagnostics: Diagnostics) -> None:
+    def __init__(
+        self, topic: str, publisher: Publisher, diagnostics: Diagnostics, redact: Callable[[str], str] = str
+    ) -> None:
+        self._redact = redact
         self._topic, self._publisher, self._diagnostics = topic, publisher, diagnostics
         self._started = self._sent_at = time.monotonic()
         self._frames: dict[str, int] = {}
@@ -35,11 +37,10 @@ class HealthReporter:
     ) -> None:
         now = time.monotonic()
         counters = _COUNTERS | dict(self._diagnostics.counters) | dict(counters)
-        problems = [
-            *self._diagnostics.problems.values(),
-            *(text for each in assets for text in _problems(each)),
-        ]
+        problems = _in_turns([list(self._diagnostics.problems.values()), *map(_problems, assets)])
+        max_bytes = self._publisher.room(self._topic)
         news = (
+            max_bytes,
             counters,
             problems,
             outbox > 0,
@@ -56,10 +57,10 @@ class HealthReporter:
             frames_per_second=round(sum(each.frames_per_second for each in each_asset.values()), 2),
             outbox=outbox,
             counters=counters,
-            problems=problems[:MAX_PROBLEMS],
+            problems=[self._redact(text) for text in problems],
             assets=each_asset,
         )
-        self._publisher.retain(self._topic, msgspec.json.encode(health), perishable=True)
+        self._publisher.retain(self._topic, fitted(health_forms(health), max_bytes), perishable=True)
         self._news, self._sent_at = news, now
         self._frames = {name: each.frames for name, each in each_asset.items()}
 
@@ -88,5 +89,10 @@ def _connected(asset: Asset) -> bool | None:
 
 def _problems(asset: Asset) -> list[str]:
     reader = asset.feed.reader
-    unplugged = [f"{asset.name}: {reader.name}: {reader.error}"] if reader and reader.error else []
+    unplugged = [f"{asset.name}: cannot read its source: {reader.error}"] if reader and reader.error else []
     return [*asset.diagnostics.problems.values(), *unplugged]
+
+
+def _in_turns(groups: Iterable[list[str]]) -> list[str]:
+    """The first problem of each, then the second, so that none crowds out the rest of a list that is cut."""
+    return [text for turn in zip_longest(*groups) for text in turn if text]
