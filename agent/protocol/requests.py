@@ -1,6 +1,5 @@
 """What a device is asked to do, and its answer."""
 
-import re
 from dataclasses import dataclass
 from typing import Annotated, Literal, get_args
 
@@ -13,7 +12,7 @@ from agent.hints import nearest
 from agent.monitor.faults.labels import Label
 from agent.protocol.limits import clipped
 from agent.protocol.signing import DeviceClock
-from agent.times import Duration, seconds
+from agent.times import Duration, calendar_time, seconds
 
 Id = Annotated[str, Meta(min_length=1, max_length=128)]
 Text = Annotated[str, Meta(min_length=1, max_length=256)]
@@ -22,7 +21,6 @@ Status = Literal["accepted", "unchanged", "refused", "rolled-back"]
 LabelOutcome = Literal["taught", "nothing", "pending"]
 Cause = Literal["invalid", "unsigned", "signature", "stale", "expired", "repeat", "retained", "rate"]
 
-_BARE_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 class _Command(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="command"):
@@ -170,8 +168,12 @@ def _spelt_out(label: Document) -> Document:
     fields = dict(label)
     if type(fields.get("id")) is int:
         fields["id"] = str(fields["id"])
-    if isinstance(end := fields.get("end"), str) and _BARE_DATE.fullmatch(end.strip()):
-        fields["end"] = f"{end.strip()}T23:59:59"
+    for key in ("start", "end"):
+        if type(fields.get(key)) in (int, float, str):
+            try:
+                fields[key] = calendar_time(fields[key], end=key == "end")
+            except InputError as error:
+                raise InputError(f"{key}: {error}") from None
     if isinstance(found := fields.get("labels"), dict):
         fields["labels"] = {name: bool(value) if value in (0, 1) else value for name, value in found.items()}
     return fields
