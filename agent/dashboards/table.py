@@ -141,6 +141,7 @@ def _alarms(state: AssetState) -> str:
     marks = {alarm: "" for alarm in state.alarms if alarm in awaiting}
     marks |= {alarm: " (acknowledged)" for alarm in state.alarms if alarm not in awaiting}
     marks |= dict.fromkeys(state.shelved, " (shelved)")
+    marks |= {alarm: " (returned)" for alarm in awaiting if alarm not in marks}
     named = [
         alarm + (f" {chances[alarm]:.0%}" if alarm in chances and alarm in state.alarms else "") + mark
         for alarm, mark in list(marks.items())[:_ALARMS_NAMED]

@@ -87,9 +87,11 @@ def test_acknowledgement_is_shown_and_what_awaits_it_is_first():
     alarmed = {"condition": "alarm", "alarms": ["abnormal", "limit:t"]}
     board.hear("ihomer/pi/assets/a/state", state(**alarmed, unacknowledged=[], severity=9))
     board.hear("ihomer/pi/assets/b/state", state(**alarmed, unacknowledged=["limit:t"], severity=2))
+    board.hear("ihomer/pi/assets/c/state", state(unacknowledged=["leak"], probabilities={"leak": 0.1}))
     assert [" ".join(row[:-3]) for row in rows(board)] == [
         "pi/b alarm 2.00 limit:t, abnormal (acknowledged)",
         "pi/a alarm 9.00 abnormal (acknowledged), limit:t (acknowledged)",
+        "pi/c normal leak (returned)",
     ]
 
 
