@@ -47,10 +47,21 @@ class Machine:
             yield frame
 
 
+class _Generator(np.random.Generator):
+    """NumPy's default generator with its `spawn`, which Debian bookworm's NumPy 1.24 lacks."""
+
+    def __init__(self, seed: np.random.SeedSequence) -> None:
+        super().__init__(np.random.PCG64(seed))
+        self._seed = seed
+
+    def spawn(self, n_children: int) -> list[np.random.Generator]:
+        return [_Generator(seed) for seed in self._seed.spawn(n_children)]
+
+
 def simulate(scenario: Scenario, number: int = 1) -> Machine:
     """Machine `number` of the scenario's fleet. The same arguments give the same run."""
     name, model = f"pump{number}", PLAIN if scenario.plain else AWKWARD
-    streams = np.random.default_rng([scenario.seed, number]).spawn(len(Stream))
+    streams = _Generator(np.random.SeedSequence([scenario.seed, number])).spawn(len(Stream))
     run = Draft(scenario, draw_episodes(streams[Stream.WEAR], scenario, FAULTS))
     for stream, mechanism in model.mechanisms.items():
         mechanism(streams[stream], run)
