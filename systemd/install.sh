@@ -9,8 +9,8 @@ usage() {
 Usage: sudo systemd/install.sh [--root DIR] install [SOURCE]
        sudo systemd/install.sh [--root DIR] remove
 
-install  Install or upgrade ihomer-edge as a systemd service. SOURCE is a checkout (by default this
-         one), a wheel or a git+ URL.
+install  Install or upgrade ihomer-edge as a systemd service, with all that its sources need. SOURCE is
+         a checkout (by default this one), a wheel or a git+ URL.
 remove   Remove the program and the unit. The config, the key and the state are kept.
 --root   Work under DIR instead of /, and start or stop nothing.
 END
@@ -53,8 +53,12 @@ build_release() {
     fi
     echo "Building the new release. On a Pi this takes several minutes."
     "$python" -m venv "$release"
-    "$release/bin/python" -m pip install --quiet --disable-pip-version-check --no-cache-dir "$source"
-    rm -rf "$release/source"
+    # By way of a wheel, which takes an extra whatever the source was. The newest NumPy may have no
+    # wheel for a 32-bit Pi yet, and would take hours to compile.
+    local pip=("$release/bin/python" -m pip --quiet --disable-pip-version-check --no-cache-dir)
+    "${pip[@]}" wheel --no-deps --wheel-dir "$release/wheel" "$source"
+    "${pip[@]}" install --prefer-binary "$(realpath "$release"/wheel/*.whl)[modbus]"
+    rm -rf "$release/source" "$release/wheel"
     cp "$here/ihomer.service" "$release/"
     sync -f "$release"
 }
