@@ -34,6 +34,27 @@ class FeedSpec:
     labels_topic: str | None = None
 
 
+class MessageDecoder:
+    """Gives a message's frames together with all that was refused in it."""
+
+    def __init__(self, feed: FeedSpec) -> None:
+        self._complaints: list[str] = []
+        categories = feed.asset.categories if feed.asset else ()
+        self._decoder = TopicDecoder(feed.source, feed.frames_topic, categories, self._complaints.append)
+        if feed.asset:
+            self._decoder.watch(feed.asset)
+        self.filters = self._decoder.filters
+
+    def decode(self, message: MQTTMessage, retained: bool) -> Decoded:
+        self._complaints.clear()
+        try:
+            payload = bytes(message.payload)
+            frames = self._decoder.decode(message.topic, payload, retained=retained, now=time.monotonic())
+        except InputError as error:
+            return Decoded([], [str(error)])
+        return Decoded(frames, self._complaints.copy())
+
+
 class Tap:
     """Gives a feed's frames, refusals and late labels as the service would get them.
 
@@ -44,7 +65,7 @@ class Tap:
         self._feed, self._with_retained = feed, with_retained
         self._builder = FrameBuilder(feed.asset) if feed.asset else None
         categories = feed.asset.categories if feed.asset else ()
-        self._decoder = TopicDecoder(feed.source, feed.frames_topic, categories)
+        self._decoder = MessageDecoder(feed)
         self._filters = self._decoder.filters + ([feed.labels_topic] if feed.labels_topic else [])
         self._session = Session(mqtt)
         self._inbox: queue.Queue[Decoded] = queue.Queue(1024)
@@ -93,7 +114,7 @@ class Tap:
 
     def _read(self, message: MQTTMessage) -> Decoded | Label:
         if message.topic != self._feed.labels_topic:
-            return decode_message(self._decoder, message, message.retain and not self._with_retained)
+            return self._decoder.decode(message, message.retain and not self._with_retained)
         try:
             return parse_label(decode_object(bytes(message.payload), MAX_LABEL_BYTES))
         except ValueError as error:
@@ -104,24 +125,9 @@ def _checked(decoded: Decoded, builder: FrameBuilder) -> Decoded:
     checked = Decoded([], decoded.refusals)
     for frame in decoded.frames:
         try:
-            builder.add(frame)
+            checked.refusals.extend(builder.add(frame))
             checked.frames.append(frame)
         except InputError as error:
             checked.refusals.append(str(error))
     builder.take()
     return checked
-
-
-def decode_message(decoder: TopicDecoder, message: MQTTMessage, retained: bool) -> Decoded:
-    try:
-        frames = decoder.decode(
-            message.topic,
-            bytes(message.payload),
-            retained=retained,
-            duplicate=message.dup,
-            now=time.monotonic(),
-            mid=message.mid,
-        )
-    except InputError as error:
-        return Decoded([], [str(error)])
-    return Decoded(frames, [])

@@ -13,12 +13,11 @@ from paho.mqtt.client import MQTTMessage
 from agent.config import MqttSettings
 from agent.errors import InputError, RunError
 from agent.operator.session import Session
-from agent.probe.listening import STEP_SECONDS, FeedSpec, Tap, decode_message
+from agent.probe.listening import STEP_SECONDS, FeedSpec, MessageDecoder, Tap
 from agent.probe.survey import FrameSurvey
 from agent.sources.payloads import parse_payload
 from agent.sources.settings import Source
 from agent.sources.shaping import Shaper
-from agent.sources.topics import TopicDecoder
 from firmware_bridge.binary import BinaryDecoder
 from firmware_bridge.decoder import Decoded
 from firmware_bridge.lines import LineDecoder
@@ -74,7 +73,7 @@ def probe_topics(filters: list[str], mqtt: MqttSettings, findings: Findings) -> 
 
     Retained messages count here, since they show what a slow sender will send.
     """
-    decoders: dict[str, TopicDecoder] = {}
+    decoders: dict[str, MessageDecoder] = {}
     with Session(mqtt) as session:
         session.subscribe(*filters)
         while True:
@@ -87,9 +86,9 @@ def probe_topics(filters: list[str], mqtt: MqttSettings, findings: Findings) -> 
                 continue
             if topic not in decoders and len(decoders) < _MAX_TOPICS:
                 findings[topic] = Finding(Source(topic=topic))
-                decoders[topic] = TopicDecoder(findings[topic].source, topic)
+                decoders[topic] = MessageDecoder(FeedSpec(findings[topic].source))
             if topic in decoders:
-                findings[topic].survey.add(decode_message(decoders[topic], message, retained=False))
+                findings[topic].survey.add(decoders[topic].decode(message, retained=False))
 
 
 def _is_bare(message: MQTTMessage) -> bool:

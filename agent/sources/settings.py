@@ -46,7 +46,7 @@ class Source(Section, frozen=True):
     """One of `serial`, `modbus`, `topic` and `topics`. With none, it is the asset's own `frames` topic.
 
     `columns` names the values of rows, `topics` gives each channel a topic, and `fields` gives a channel
-    the name that the sender uses for it.
+    the name or tag id that the sender uses for it. `good_quality` adds to the qualities known to be good.
     """
 
     serial: Annotated[str, Meta(min_length=1, max_length=1024)] | None = None
@@ -60,6 +60,7 @@ class Source(Section, frozen=True):
     topics: Annotated[dict[Name, Topic], Meta(max_length=256)] = field(default_factory=dict)
     stale_after: Duration = "5m"
     fields: Annotated[dict[Name, Name], Meta(max_length=MAX_INPUTS)] = field(default_factory=dict)
+    good_quality: Annotated[list[int | Name], Meta(max_length=32)] = field(default_factory=list)
 
     def local_only(self) -> bool:
         """Whether it names a port or a host, which remote config may never set or change."""

@@ -97,7 +97,7 @@ def test_messages(source, samples):
     decoder, count = TopicDecoder(source, "t"), 0
     for now, data in enumerate(mutations(*samples)):
         try:
-            frames = decoder.decode("tv"[now % 2], data, retained=now % 9 == 0, duplicate=False, now=now)
+            frames = decoder.decode("tv"[now % 2], data, retained=now % 9 == 0, now=now)
         except InputError as error:
             assert str(error).isprintable() and len(str(error)) < 500
         else:

@@ -16,11 +16,12 @@ FRAME = {"ts": 1767225600.5, "temp": 71.2, "vib": 0.4, "labels": {"bearing": Tru
 
 class TopicFeed:
     def __init__(self, categories=(), **source):
-        self.decoder = TopicDecoder(typed(source, Source), "own", categories)
+        self.complaints = []
+        self.decoder = TopicDecoder(typed(source, Source), "own", categories, self.complaints.append)
 
-    def __call__(self, payload, topic="own", now=0, retained=False, duplicate=False, mid=0):
+    def __call__(self, payload, topic="own", now=0, retained=False):
         payload = payload if isinstance(payload, bytes) else json.dumps(payload).encode()
-        return self.decoder.decode(topic, payload, retained=retained, duplicate=duplicate, now=now, mid=mid)
+        return self.decoder.decode(topic, payload, retained=retained, now=now)
 
 
 @pytest.fixture
@@ -42,8 +43,9 @@ def test_a_bad_item_does_not_cost_the_rest_of_its_list():
 
 
 def test_labels_in_a_list_are_refused_with_the_right_form():
-    with pytest.raises(InputError, match="labels are an object"):
-        TopicFeed()({"temp": 1, "labels": ["bearing"]})
+    feed = TopicFeed()
+    assert feed({"temp": 1, "labels": ["bearing"]}) == [{"temp": 1}]
+    assert "labels are an object" in feed.complaints[0]
 
 
 def test_filters():
@@ -82,11 +84,9 @@ def test_a_retained_frame_is_passed_over():
     assert feed(FRAME, retained=True) == [] and feed.decoder.counters["retained"] == 1
 
 
-def test_a_redelivery_is_dropped_but_equal_readings_are_not():
+def test_equal_readings_without_a_time_all_count():
     feed, frame = TopicFeed(), {"temp": 71.2}
-    assert feed(frame, mid=1) == feed(frame, mid=2) == [frame]
-    assert feed(frame, mid=2, duplicate=True) == []
-    assert feed(frame, mid=3, duplicate=True) == [frame]  # its first delivery was lost
+    assert feed(frame) == feed(frame) == [frame]
 
 
 def test_a_sensor_s_resend_is_known_by_its_time():
@@ -132,9 +132,13 @@ def test_channels_from_the_objects_of_several_devices():
 
 def test_junk_on_one_topic_spoils_no_frame(pair):
     pair(1, "t")
-    with pytest.raises(InputError, match="vib is 'hot', not a number"):
-        pair(b"hot", "v")
-    assert pair(2, "v") == [{"temp": 1, "vib": 2}]
+    assert pair(b"hot", "v") == [{"temp": 1, "vib": None}]
+    assert pair.complaints == ["vib is 'hot', not a number"]
+
+
+def test_a_topic_for_each_tag_with_its_quality(pair):
+    pair({"value": 1, "quality": 192}, "t")
+    assert pair({"Value": 9, "StatusCode": 2**31}, "v") == [{"temp": 1, "vib": None}]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,202 @@
+"""Finding the samples in a gateway's message: each tag's id, value, quality and time, however spelt."""
+
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+from agent.sources.shaping import MAX_DEPTH, MAX_NAME
+from firmware_bridge.values import is_number
+
+# Keys in lower case and without underscores. Where an object has several of one role, the first counts.
+_SPELLINGS = {
+    "id": "tag tagname tagpath tagid id name displayname nodeid path key itemid item point variable topic",
+    "value": "value v val qualifiedvalue doublevalue floatvalue intvalue longvalue booleanvalue stringvalue "
+    "body data payload",
+    "quality": "quality q qualitycode qc statuscode status good",
+    "time": "sourcetimestamp t ts timestamp time datetime servertimestamp",
+    "map": "values",
+    "alias": "alias",
+    "null": "isnull",
+    "properties": "properties",
+    "detail": "type datatype seq sequencenumber datasetwriterid sourcepicoseconds serverpicoseconds "
+    "ishistorical istransient addr address fulladdr size slaveid serverid bdate",
+}
+_ROLES = {
+    key: (role, rank) for role, keys in _SPELLINGS.items() for rank, key in enumerate(keys.split(), start=1)
+}
+_GOOD_WORDS = ("good", "ok", "true", "valid")
+_BAD_WORDS = ("bad", "uncertain", "err", "stale", "fail", "false", "invalid", "offline", "timeout")
+
+Parts = dict[str, tuple[int, str, Any]]  # by role: the key's rank, its plain spelling, and what it holds
+
+
+class Sample(NamedTuple):
+    ids: tuple[str, ...]  # all that name the tag, the usual one first
+    value: Any
+    time: Any = None  # the tag's own
+    sent: Any = None  # the time of what encloses it
+    bad_quality: str | None = None
+    alias: int | None = None  # Sparkplug names a tag once, and then gives only this
+
+
+class SampleFinder:
+    """With `guessing`, no config says which names matter, so what reads well as a frame is left as one."""
+
+    def __init__(self, good_quality: Collection[object] = (), *, guessing: bool = False) -> None:
+        self._good = {str(quality).lower() for quality in good_quality}
+        self._guessing = guessing
+
+    def find(self, message: Any) -> list[Sample]:
+        if type(message) is not list:
+            return list(self._within(message, "", "", None, 0))
+        return [sample for item in message for sample in self._within(item, "", "", None, 0)]
+
+    def other_readings(self, message: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
+        """A message's `keys`, and the numbers and objects in it that have nothing to do with its tags."""
+        return {
+            key: value
+            for key, value in message.items()
+            if key in keys
+            or (type(value) in (int, float, bool) and _plain(key) not in _ROLES)
+            or (type(value) is dict and not self.find({key: value}))
+        }
+
+    def _within(self, node: Any, key: str, prefix: str, sent: Any, depth: int) -> Iterator[Sample]:
+        """`key` is the name that `node` stands under, and `prefix` names the device that it belongs to."""
+        if type(node) is not dict or depth > MAX_DEPTH:
+            return
+        parts = _parts(node)
+        ids = _ids(node) if "id" in parts else ()
+        if sample := self._sample(node, parts, ids, key, sent, depth):
+            yield sample._replace(ids=tuple(prefix + name for name in sample.ids)) if prefix else sample
+            return
+        if "time" in parts:
+            sent = parts["time"][2]
+        table = _table(parts)
+        if table is not None and (depth or not self._guessing):
+            device = f"{key}." if key and "map" in parts else ""
+            for name, value in table.items():
+                if type(value) is dict:
+                    yield from self._within(value, name, prefix + device, sent, depth + 1)
+                else:
+                    yield Sample((prefix + device + name,), value, sent=sent)
+            return
+        for name, value in node.items():
+            if type(value) is dict:
+                yield from self._within(value, name[:MAX_NAME], prefix, sent, depth + 1)
+            elif type(value) is list and value and dict in (type(value[0]), type(value[-1])):
+                for item in value:
+                    if ids and type(item) is dict and "id" not in _parts(item):  # one tag's samples
+                        yield from self._within(item, ids[0], prefix, sent, depth + 1)
+                    else:
+                        device = f"{prefix}{ids[0]}."[:MAX_NAME] if ids and depth else prefix
+                        yield from self._within(item, name[:MAX_NAME], device, sent, depth + 1)
+
+    def _sample(
+        self, node: dict[str, Any], parts: Parts, ids: tuple[str, ...], key: str, sent: Any, depth: int
+    ) -> Sample | None:
+        if self._guessing and not depth and not _is_only_a_tag(node, parts):
+            return None
+        for _ in range(2):  # OPC UA wraps a value in its type, and that in its quality and time
+            if type(inner := parts.get("value", _ABSENT)[2]) is dict:
+                unwrapped = _parts(inner)
+                if not ("value" in unwrapped or "quality" in unwrapped) or "id" in unwrapped:
+                    return None
+                parts = {role: part for role, part in parts.items() if role != "value"} | unwrapped
+        value, time = parts.get("value", _ABSENT)[2], parts.get("time", _ABSENT)[2]
+        if type(value) is dict or (type(value) is list and value and type(value[0]) is dict):
+            return None
+        bad = self._bad_quality(parts)
+        is_null = parts.get("null", _ABSENT)[2] is True
+        if "value" not in parts and not ((bad or is_null) and _holds_no_objects(node, parts)):
+            return None
+        alias = alias if type(alias := parts.get("alias", _ABSENT)[2]) is int else None
+        if not ids and alias is None:
+            if self._guessing and time is None and "quality" not in parts:
+                return None
+            ids = (key,)
+        return Sample(ids, None if is_null else _single(value), time, sent, bad, alias)
+
+    def _bad_quality(self, parts: Parts) -> str | None:
+        _, key, quality = parts.get("quality", _ABSENT)
+        if type(properties := parts.get("properties", _ABSENT)[2]) is dict and quality is None:
+            _, key, quality = _parts(properties).get("quality", _ABSENT)
+        if type(quality) is dict:
+            inner = {name.lower(): value for name, value in quality.items()}
+            quality = next((inner[name] for name in ("symbol", "name", "code", "value") if name in inner), None)
+        if quality is None or quality is True:
+            return None
+        text = str(quality)[:40].strip()
+        return None if text.lower() in self._good or _is_good(key, text.lower()) else text or '""'
+
+
+_ABSENT = (0, "", None)
+
+
+def _plain(key: str) -> str:
+    return key.lower().replace("_", "")
+
+
+def _parts(node: dict[str, Any]) -> Parts:
+    parts: Parts = {}
+    for key, value in node.items():
+        if key not in _ROLES:
+            key = _plain(key)
+        if known := _ROLES.get(key):
+            role, rank = known
+            if role not in parts or (value is not None and (rank < parts[role][0] or parts[role][2] is None)):
+                parts[role] = (rank, key, value)
+    return parts
+
+
+def _ids(node: dict[str, Any]) -> tuple[str, ...]:
+    """Text comes before a number, which is more often a row's id than a name that people know."""
+    found = []
+    for key, value in node.items():
+        role, rank = _ROLES.get(_plain(key), ("", 0))
+        if role == "id":
+            name = value.get("Id") if type(value) is dict else value
+            if type(name) in (str, int) and name != "":
+                found.append((type(name) is int, rank, str(name)[:MAX_NAME]))
+    return tuple(name for _, _, name in sorted(found))
+
+
+def _table(parts: Parts) -> dict[str, Any] | None:
+    """The values by name that stand beside one time, as ThingsBoard and OPC UA PubSub write them."""
+    _, key, table = parts.get("map") or parts.get("value", _ABSENT)
+    if "time" not in parts or key not in ("values", "payload") or type(table) is not dict:
+        return None
+    return None if any(type(v) is list and v and type(v[0]) is dict for v in table.values()) else table
+
+
+def _holds_no_objects(node: dict[str, Any], parts: Parts) -> bool:
+    """A message may have a status of its own, and is no tag for that."""
+    return "map" not in parts and list not in map(type, node.values())
+
+
+def _is_only_a_tag(node: dict[str, Any], parts: Parts) -> bool:
+    """A frame may have an id and a `value` too, but it has other readings or labels, and no quality."""
+    if "id" not in parts or "labels" in node:
+        return False
+    if parts["id"][1] == "id" and "quality" not in parts and parts.get("value", _ABSENT)[1] == "value":
+        return False
+    numbers = (key for key, value in node.items() if type(value) in (int, float))
+    return all(_plain(key) in _ROLES for key in numbers)
+
+
+def _single(value: Any) -> Any:
+    """A Modbus gateway gives one register as `[215]`, or as that in quotes."""
+    if type(value) is str and value.startswith("[") and is_number(value[1:-1]):
+        return value[1:-1]
+    return value[0] if type(value) is list and len(value) == 1 else value
+
+
+def _is_good(key: str, quality: str) -> bool:
+    """What a number means goes by its key: 0 is good in OPC UA, and bad in OPC DA."""
+    try:
+        code = int(float(quality)) if is_number(quality) else int(quality, 0)
+    except (ValueError, OverflowError):
+        # A `status` may as well be "running" or "high".
+        return not quality.startswith(_BAD_WORDS) if key == "status" else quality.startswith(_GOOD_WORDS)
+    if key in ("statuscode", "status"):
+        return 0 <= code < 2**30
+    return code == 3 if key == "qc" and code < 4 else code == 1 or 192 <= code <= 255
