@@ -4,14 +4,15 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
-from firmware_bridge.decoder import Decoded, Decoder, Frame, Refusal, excerpt
-from firmware_bridge.plotter import KnownPairs, parse_pairs
+from firmware_bridge.decoder import Decoded, Decoder, Refusal
+from firmware_bridge.plotter import KnownPairs, PairReader
 from firmware_bridge.rows import RowParser
 from firmware_bridge.values import parse_json
 
 LineFormat = Literal["auto", "json", "csv", "plotter"]
 
 _LINE_NOISE = bytes([*range(33), *range(127, 256)])  # what a reset or a wrong baud rate leaves
+_NUMBER_AFTER_COLON = re.compile(r": *+[-+.]?\d++(?![\w.]*+:)")
 _TIME_OF_DAY = re.compile(r"(?<=\d\d):\d\d:\d\d")
 
 
@@ -40,7 +41,7 @@ class LineDecoder(Decoder):
         super().restart()
         self._first = True
         self._pairs = KnownPairs({})
-        self._unproven: tuple[bytes, Frame] | None = None
+        self._pair_reader = PairReader()
 
     def feed(self, data: bytes) -> Decoded:
         return super().feed(data.replace(b"\r", b"\n"))
@@ -52,8 +53,10 @@ class LineDecoder(Decoder):
         bare = piece.lstrip(_LINE_NOISE)
         if self._format == "json" or (self._format == "auto" and bare.startswith((b"{", b"[{", b"[ {"))):
             _add_objects(parse_json(bare), decoded)
+            self._pair_reader.refuse_waiting(decoded)
             return
-        if not first and (frame := self._pairs.parse(piece) or self._rows.parse_known(piece)):
+        usual = not (first or self._pair_reader.waiting)
+        if usual and (frame := self._pairs.parse(piece) or self._rows.parse_known(piece)):
             decoded.frames.append(frame)
             return
         try:
@@ -61,22 +64,11 @@ class LineDecoder(Decoder):
         except UnicodeDecodeError:
             raise Refusal("not text; check the baud rate and the format") from None
         if self._format != "csv" and _has_pairs(line):
-            self._add_pairs(piece, parse_pairs(line.lstrip("\t>")), first, decoded)
+            if pairs := self._pair_reader.read(line.lstrip("\t>"), decoded, may_be_cut=first):
+                self._pairs = KnownPairs(pairs)
         elif line.strip() and (row := self._rows.parse(line, may_be_cut=first)):
+            self._pair_reader.refuse_waiting(decoded)
             decoded.frames.append(row)
-
-    def _add_pairs(self, line: bytes, frame: Frame, first: bool, decoded: Decoded) -> None:
-        if first:
-            self._unproven = (line, frame)
-            return
-        if self._unproven:
-            (first_line, first_frame), self._unproven = self._unproven, None
-            if list(first_frame) == list(frame):
-                decoded.frames.append(first_frame)
-            else:
-                decoded.refusals.append(f"the first line may have lost its start: {excerpt(first_line)}")
-        self._pairs = KnownPairs(frame)
-        decoded.frames.append(frame)
 
 
 def _has_pairs(line: str) -> bool:
@@ -84,6 +76,8 @@ def _has_pairs(line: str) -> bool:
     colon = line.find(":")
     if colon < 0 or _TIME_OF_DAY.match(line, colon):
         return False
+    if _NUMBER_AFTER_COLON.search(line):
+        return True
     return line[colon + 1 : colon + 2] not in (",", "\t", "") and not line.endswith(":")
 
 

@@ -9,7 +9,7 @@ from firmware_bridge.plotter import NAME
 from firmware_bridge.values import is_number, plain_numbers, reading
 
 _is_name = re.compile(NAME).fullmatch
-_is_word = re.compile(r"[^\W\d][\w/-]*").fullmatch
+_is_error_mark = re.compile(r"#?ERR!?|E-?\d+|(?i:n/?a|null|none)|[-?*#]+").fullmatch
 _is_time = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?").fullmatch
 
 
@@ -85,8 +85,11 @@ def _split(line: str) -> tuple[str, list[str]]:
 
 
 def _values(cells: list[str], *, with_words: bool) -> list[float | str | None]:
-    """A word, such as ON or a category, passes only among at least as many numbers."""
-    words = [cell for cell in cells if cell and not is_number(cell) and not _is_time(cell)]
-    if words and not (with_words and 2 * len(words) <= len(cells) and all(map(_is_word, words))):
+    """A mark such as ERR passes in any row. Other text needs `with_words`, since a log message has it too."""
+    texts = [
+        cell for cell in cells if cell and not (is_number(cell) or _is_time(cell) or _is_error_mark(cell))
+    ]
+    phrases = sum(" " in text for text in texts)
+    if texts and not (with_words and 2 * phrases <= len(cells) and all(map(str.isprintable, texts))):
         raise Refusal("text among the numbers")
     return [reading(cell) if is_number(cell) else cell or None for cell in cells]

@@ -22,7 +22,7 @@ def parse_payload(payload: bytes) -> Any:
         if not text:
             raise Refusal("an empty message")
         if text[0] in b'{["':
-            return parse_json(text)
+            return parse_json(text if text.isascii() else text.decode(errors="replace").encode())
         if text[0] >= 0x80:  # as every msgpack map and list begins
             return _parse_msgpack(payload)
         if len(text) > _MAX_WORD:
@@ -41,10 +41,23 @@ def _parse_msgpack(payload: bytes) -> Any:
         return container
 
     try:
-        value = msgpack.unpackb(payload, timestamp=1, object_hook=counted, list_hook=counted)
+        value = msgpack.unpackb(
+            payload,
+            timestamp=1,
+            strict_map_key=False,
+            unicode_errors="replace",
+            object_hook=lambda pairs: counted({str(key): _no_bytes(item) for key, item in pairs.items()}),
+            list_hook=counted,
+            ext_hook=lambda code, data: f"msgpack extension {code}",
+        )
         # By way of JSON, so that the monitor sees exactly what a recording will hold.
         return msgspec.json.decode(msgspec.json.encode(value))
     except Refusal:
         raise
     except (ValueError, TypeError, OverflowError, RecursionError) as error:
         raise Refusal(f"not valid msgpack ({str(error) or type(error).__name__:.80})") from None
+
+
+def _no_bytes(value: object) -> object:
+    """As JSON, bytes would turn into base64, which can read as a number."""
+    return f"{len(value)} bytes" if type(value) is bytes else value

@@ -122,7 +122,9 @@ class SampleFinder:
             _, key, quality = _parts(properties).get("quality", _ABSENT)
         if type(quality) is dict:
             inner = {name.lower(): value for name, value in quality.items()}
-            quality = next((inner[name] for name in ("symbol", "name", "code", "value") if name in inner), None)
+            quality = next(
+                (inner[name] for name in ("symbol", "name", "code", "value") if name in inner), None
+            )
         if quality is None or quality is True:
             return None
         text = str(quality)[:40].strip()

@@ -130,9 +130,7 @@ class TagReader:
         ids = [sample.ids[0] for sample in samples[:20] if sample.ids and sample.ids[0]]
         if not ids or self._open:
             return None
-        raise InputError(
-            f"none of the message's tags is a channel; it has {ids!r:.200}. `source.fields` maps one to a channel"
-        )
+        raise InputError(f"no tag of the message is a channel or in `source.fields`; it has {ids!r:.200}")
 
     def _beside_tags(self, message: Frame) -> Frame:
         """The channels, labels and time that the message holds outside its list."""

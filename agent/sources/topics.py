@@ -88,7 +88,9 @@ class TopicDecoder:
 
     def _readings(self, topic: str, sent: Any) -> Frame:
         """What a message says about the channels that `topics` puts on its topic."""
-        names = {channel: self._source.fields.get(channel, channel) for channel in self._channels.get(topic, [])}
+        names = {
+            channel: self._source.fields.get(channel, channel) for channel in self._channels.get(topic, [])
+        }
         frame = self._shaper.flatten(sent if type(sent) is dict else dict.fromkeys(names.values(), sent))
         readings = {channel: frame[channel] for channel in names if channel in frame}
         if len(readings) < len(names) and type(sent) in (dict, list):

@@ -151,9 +151,6 @@ def test_numbers_can_be_declared_categories(read):
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
-        ("about 3,1,0", "in column 'a', 'about 3' is not a number"),
-        ("1_0,1,0", "in column 'a', '1_0' is not a number"),
-        ("1,1,2", "in column 'leak', '2' is not a label"),
         ("1,1", "the row ends before column 'leak'"),
         ("1,1,0,7", "the row runs past the last column"),
     ],
@@ -168,11 +165,27 @@ def test_a_bad_row_is_reported_by_line_and_column(read, row, cause, before):
     assert f"line {before + 2}: {cause}" in log.notes
 
 
+@pytest.mark.parametrize("cell", ["ERR", "about 3", "1_0"])
+@pytest.mark.parametrize("before", [3, MANY])
+def test_a_bad_reading_is_reported_and_costs_only_itself(read, cell, before):
+    log = read("a,b\n" + "1.5,2.5\n" * before + f"{cell},99\n4,5\n")
+    assert (log.channels["a"][-2:], log.channels["b"][-2:]) == ([None, 4], [99, 5])
+    assert f"line {before + 2}: in column 'a', '{cell}' is not a number" in log.notes
+
+
+@pytest.mark.parametrize(("row", "cause"), [("1,7,2", "'2' is not a label"), ('"1,5",7,0', "decimal mark")])
+def test_a_cell_that_may_mean_a_misread_column_stops_the_replay_or_costs_only_itself(read, row, cause):
+    content = f"a,b,leak\n1.5,2,0\n2.5,2,1\n3.5,2,0\n{row}\n"
+    with pytest.raises(InputError, match=f"line 5: .*{cause}.*--skip-bad-rows"):
+        read(content, labels="leak")
+    assert read(content, labels="leak", skip_bad_rows=True).channels["b"] == [2, 2, 2, 7]
+
+
 def test_quoted_line_breaks_keep_rows_and_line_numbers(read):
     content = "a,note\n" + '1,"two\nlines"\n' * MANY
     assert len(read(content).ts) == MANY
     with pytest.raises(InputError, match=f"line {2 * MANY + 2}:"):
-        read(content + "x,y\n")
+        read(content + "x,y,z\n")
 
 
 def test_an_unclosed_quote_swallows_nothing(read):

@@ -92,7 +92,10 @@ def test_a_silent_or_missing_port_fails_with_advice(broker, port, tmp_path):
 
 
 def test_record_keeps_frames_and_late_labels_in_order_until_it_is_stopped(agent, listener, tmp_path):
-    log, label = tmp_path / "log.jsonl", {"id": "wo-1", "start": 1767225600, "end": 1767225601, "labels": {"leak": True}}
+    log, label = (
+        tmp_path / "log.jsonl",
+        {"id": "wo-1", "start": 1767225600, "end": 1767225601, "labels": {"leak": True}},
+    )
     with listening("record", "--config", agent.config, "-o", log) as record:
         for topic, payload in [
             ("frames", {"temp": 1}),

@@ -135,7 +135,7 @@ def test_lines_as_sketches_print_them(data, frames):
         (b"temp:71.2,temp:71.3,vib:0.4", "comes twice"),
         (b"temp:1_0,vib:1", "not name:number pairs"),
         (b"71.2,071.3,0.4", "3 values for 2 columns"),
-        (b"71.2,0x4", "text among the numbers"),
+        (b"71.2 0x4", "text among the numbers"),
         (b"1," * 5000, "more than 4096 values"),
         (b"\xfe\x84\x1b[2J", "check the baud rate"),
     ],

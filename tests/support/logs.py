@@ -32,7 +32,7 @@ def read_logs(folder, *contents, settings=None, suffix=".csv", **given):
         path = folder / f"log{number}{suffix}"
         path.unlink(missing_ok=True)  # many file systems sync a file that is overwritten
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        tables.append(open_table(LogFile(path.name, path, options.encoding)))
+        tables.append(open_table(LogFile(path.name, path, options.encoding), settings))
     layout = lay_out(tables, options, notes, settings)
     items = list(LogStream(layout, options, notes))
     notes.finish()

@@ -76,6 +76,11 @@ def decimal_marks(cell: str) -> str:
     return marks
 
 
+def is_other_form(cell: str) -> bool:
+    """Whether a cell that its column cannot read is a number with another decimal mark, or with a unit."""
+    return bool(decimal_marks(cell) or _WITH_UNIT.fullmatch(cell.strip()))
+
+
 def evident_decimal(readings: Iterable[str]) -> str | None:
     """The mark that most cells need, given each cell's `decimal_marks`."""
     needed = [marks for marks in readings if len(marks) == 1]

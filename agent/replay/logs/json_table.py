@@ -1,26 +1,34 @@
 """A JSON Lines file, or a recording, as frame objects or as columns."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, repeat
 from typing import Any
 
 import msgspec
 import numpy as np
 
+from agent.config import AssetConfig
 from agent.errors import InputError
 from agent.monitor.faults.labels import Label
+from agent.monitor.settings import MonitorSettings
 from agent.replay.logs.names import tidy
 from agent.replay.logs.table import MAX_COLUMNS, Block, Cells, LogTable
 from agent.replay.logs.text import LogFile
 from agent.sources.recording import FORMAT_KEY, VERSION
+from agent.sources.settings import Source
+from agent.sources.shaping import ignore
+from agent.sources.tags import TagReader
+from firmware_bridge.values import mend_json
 
 ARRIVAL = "_arrival"
 MAX_DEPTH = 8
 MAX_LABELS = 100_000
 LIST_CELL = "[...]"
 _BATCH = 2048
+_MOST_REMARKS = 20
 _NUMBERS = frozenset((float, int, bool, type(None)))
 
 
@@ -35,14 +43,28 @@ class Records:
     bytes_read: int = 0
 
 
-class JsonTable(LogTable):
-    """A nested key is a column with a dotted name. Any line may bring a new key, so opening reads all."""
+LineReader = Callable[[str, int, Records], list[dict[str, Any]]]
 
-    def __init__(self, file: LogFile) -> None:
-        self.file = file
+
+class JsonTable(LogTable):
+    """A nested key is a column with a dotted name. Any line may bring a new key, so opening reads all.
+
+    A gateway's lists of tags become frames as in the service, by the source of `asset` if that is given.
+    """
+
+    def __init__(self, file: LogFile, asset: MonitorSettings | None = None) -> None:
+        self.file, self._asset = file, asset
+        self._source = asset.source if isinstance(asset, AssetConfig) else Source()
+        self._may_have_tags, self._has_tags = True, False
         keys: dict[str, None] = {}
         labels: list[Label] = []
-        for records in self.records():
+        remarks: list[str] = []
+
+        def remark(text: str) -> None:
+            if len(remarks) < _MOST_REMARKS and text not in remarks:
+                remarks.append(text)
+
+        for records in self.records(remark):
             if records.refused and not keys and not records.frames and not self.skips_bad_rows:
                 raise file.error(*records.refused[0])
             keys |= dict.fromkeys(self._flattened(records.frames))
@@ -51,9 +73,11 @@ class JsonTable(LogTable):
             if len(labels) > MAX_LABELS:
                 raise InputError(f"{file.name} has more than {MAX_LABELS:,} late labels")
         if not keys:
-            raise InputError(f"{file.name} has no frames")
+            raise InputError(f"{file.name} has no frames" + "".join(f": {cause}" for cause in remarks[:1]))
         self._keys, self.late_labels = list(keys), labels
         super().__init__(file, list(map(tidy, keys)))
+        self.remarks += remarks
+        self._may_have_tags = self._has_tags
 
     def blocks(self, numeric: Collection[int] = ()) -> Iterator[Block]:
         for records in self.records():
@@ -61,30 +85,51 @@ class JsonTable(LogTable):
             columns = [_cells(values.get(key, absent), at in numeric) for at, key in enumerate(self._keys)]
             yield Block(records.lines, columns, records.refused, records.labels_after, records.bytes_read)
 
-    def records(self) -> Iterator[Records]:
+    def records(self, remark: Callable[[str], None] = ignore) -> Iterator[Records]:
+        read_line = self._line_reader(remark)
         with self.file.lines() as source:
             while lines := source.block():
                 batch = Records(bytes_read=source.bytes_read)
                 for line, text in enumerate(lines, source.count - len(lines) + 1):
-                    for record in self._objects(text, line, batch):
+                    for record in read_line(text, line, batch):
                         if len(batch.frames) == _BATCH or (batch.labels_after and "_label" not in record):
                             yield batch
                             batch = Records(bytes_read=source.bytes_read)
                         self._add(record, line, batch)
                 yield batch
 
-    def _objects(self, text: str, line: int, batch: Records) -> list[dict[str, Any]]:
+    def _line_reader(self, remark: Callable[[str], None]) -> LineReader:
+        """What reads the lines of one pass through the file, and keeps what they tell of the next."""
+        asset = self._asset
+        tags = TagReader(self._source, asset.categories if asset else (), remark)
+        if asset:
+            tags.watch([*asset.channels, *asset.waveforms])
+        return partial(self._objects, tags, remark)
+
+    def _objects(
+        self, tags: TagReader, remark: Callable[[str], None], text: str, line: int, batch: Records
+    ) -> list[dict[str, Any]]:
         try:
             value = _decode(text) if text.strip() else []
         except (ValueError, RecursionError) as error:
             cause = f"column {error.colno}" if isinstance(error, json.JSONDecodeError) else "too deep or long"
             batch.refused.append((line, f"this is not JSON ({cause}); each line must hold one whole frame"))
             return []
-        objects: list[Any] = value if type(value) is list else [value]
-        if all(type(item) is dict for item in objects):
-            return objects
-        batch.refused.append((line, f"a frame is an object of readings, not {text!r:.40}"))
-        return []
+        if self._may_have_tags and not self.is_recording:
+            try:
+                frames = tags.read(value)
+            except InputError as error:  # such as another machine's tags
+                remark(str(error))
+                frames = []
+            if frames is not None:
+                self._has_tags = True
+                return frames
+        items: list[Any] = value if type(value) is list else [value]
+        objects = [item for item in items if type(item) is dict]
+        if len(objects) < len(items):
+            bad = next(item for item in items if type(item) is not dict)
+            batch.refused.append((line, f"a frame is an object of readings, not {bad!r:.40}"))
+        return objects
 
     def _add(self, record: dict[str, Any], line: int, batch: Records) -> None:
         if FORMAT_KEY in record:
@@ -98,6 +143,9 @@ class JsonTable(LogTable):
             except ValueError as error:
                 batch.refused.append((line, f"this is not a label: {error!s:.200}"))
         else:
+            for channel, sent_as in self._source.fields.items():
+                if sent_as in record and channel not in record and channel != "ts":
+                    record[channel] = record.pop(sent_as)
             batch.lines.append(line)
             batch.frames.append(record)
 
@@ -128,7 +176,7 @@ def _decode(text: str) -> Any:
     try:
         return msgspec.json.decode(text)
     except msgspec.DecodeError:
-        return json.loads(text)  # it takes the NaN that Python writes, and gives an error's column
+        return json.loads(mend_json(text.encode()))  # it gives an error's column
 
 
 def _cells(values: list[Any], numeric: bool) -> Cells:

@@ -1,11 +1,12 @@
 """A saved Serial Monitor session, with lines such as ``temp:71.2,vib:0.4``."""
 
 import re
-from typing import Any
+from collections.abc import Callable
+from functools import partial
 
-from agent.replay.logs.json_table import JsonTable, Records
-from firmware_bridge.decoder import Frame, Refusal
-from firmware_bridge.plotter import parse_pairs
+from agent.replay.logs.json_table import JsonTable, LineReader, Records
+from firmware_bridge.decoder import Decoded, Frame, Refusal
+from firmware_bridge.plotter import PairReader
 
 _STAMPED = re.compile(r"(?:(\d\d:\d\d:\d\d\.\d{3}) -> )?[\t>]*(.*)", re.DOTALL)  # as the Arduino IDE stamps
 _PAIR_FIRST = re.compile(r"\s*[^\W\d][^:,;\t]{0,64}:")
@@ -16,30 +17,26 @@ class PlotterTable(JsonTable):
 
     skips_bad_rows = True
 
-    def _objects(self, text: str, line: int, batch: Records) -> list[dict[str, Any]]:
-        try:
-            return [_frame(text)] if text.strip() else []
-        except Refusal as refusal:
-            batch.refused.append((line, str(refusal)))
-            return []
+    def _line_reader(self, remark: Callable[[str], None]) -> LineReader:
+        return partial(_read_line, PairReader())
 
 
 def is_plotter_text(lines: list[str]) -> bool:
     """Whether most of the later lines, which are past any banner or title, are name:number pairs."""
     filled = [line for line in lines if line.strip()]
-    later = filled[len(filled) // 2 :]
-    return 2 * sum(map(_is_frame, later)) > len(later)
+    later, reader = filled[len(filled) // 2 :], PairReader()
+    return 2 * sum(len(_read_line(reader, text, 0, Records())) for text in later) > len(later)
 
 
-def _is_frame(text: str) -> bool:
-    try:
-        return bool(_frame(text))
-    except Refusal:
-        return False
-
-
-def _frame(text: str) -> Frame:
+def _read_line(reader: PairReader, text: str, line: int, batch: Records) -> list[Frame]:
     stamp, pairs = _STAMPED.findall(text.strip())[0]
-    if not _PAIR_FIRST.match(pairs):
-        raise Refusal(f"not name:number pairs: {pairs!r:.40}")
-    return ({"time": stamp} if stamp else {}) | parse_pairs(pairs)
+    decoded = Decoded([], [])
+    try:
+        if _PAIR_FIRST.match(pairs):
+            reader.read(pairs, decoded, stamp=stamp)
+        elif text.strip():
+            raise Refusal(f"not name:number pairs: {pairs!r:.40}")
+    except Refusal as refusal:
+        batch.refused.append((line, str(refusal)))
+    batch.refused += [(line - 1, cause) for cause in decoded.refusals]  # these waited for this line
+    return decoded.frames

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,7 @@ from agent.replay.logs.names import fold
 from agent.replay.logs.options import Notes, ReadOptions
 from agent.replay.logs.survey import missing_words
 from agent.replay.logs.table import Block, joined
+from agent.sources.shaping import text_reading
 from agent.times import CALENDAR_END
 
 
@@ -42,11 +44,19 @@ class _Field:
     expected: str
     plain: Callable[[Floats], NDArray[np.bool_]] | None = None
     decimal: str | None = None
+    is_reading: bool = False
+
+
+class _BadCell(NamedTuple):
+    row: int
+    field: _Field
+    text: str
 
 
 class RowReader:
     def __init__(self, log: Log, layout: Layout, options: ReadOptions, notes: Notes) -> None:
         self._log, self._notes = log, notes
+        self._lenient = options.skip_bad_rows or log.table.skips_bad_rows
         self._missing = missing_words(options)
         self._sentinels = [
             cells.number(word, ".") for word in self._missing if "." in cells.decimal_marks(word)
@@ -73,10 +83,11 @@ class RowReader:
         midnights = Midnights()
         for block in self._log.table.blocks(numeric):
             table = np.full((len(self._fields), len(block.lines)), math.nan)
-            bad: dict[int, str] = {}
+            bad_cells: list[_BadCell] = []
             for values, field in zip(table, self._fields, strict=True):
                 if field:
-                    values[:] = self._values(block, field, bad)
+                    values[:] = self._values(block, field, bad_cells)
+            bad = self._bad_rows(block, table, bad_cells)
             rows = np.delete(table.T, list(bad), axis=0) if bad else table.T
             readings, labels = (np.ascontiguousarray(part) for part in np.hsplit(rows[:, 2:], [self._inputs]))
             refused = block.refused + [(block.lines[row], cause) for row, cause in bad.items()]
@@ -93,13 +104,14 @@ class RowReader:
             return None
         index = self._log.at[name]
         if categories:
-            return _Field([index], _category_parser(categories), f"one of {', '.join(categories):.120}")
+            expected = f"one of {', '.join(categories):.120}"
+            return _Field([index], _category_parser(categories), expected, is_reading=True)
         decimal = self._log.survey.decimal(index)
         expected = (
             f"a number with {decimal or '.'!r} as its decimal mark (see --decimal, --missing, --categories)"
         )
-        parse = partial(cells.number, decimal=decimal, unit=self._log.survey.columns[index].unit)
-        return _Field([index], parse, expected, np.isfinite, decimal)
+        parse = partial(_reading, decimal=decimal, unit=self._log.survey.columns[index].unit)
+        return _Field([index], parse, expected, np.isfinite, decimal, is_reading=True)
 
     def _label(self, name: str | None, named: tuple[str, FaultColumn] | None) -> _Field | None:
         if name not in self._log.at:
@@ -113,7 +125,7 @@ class RowReader:
         expected = "a label: 0 or 1, true or false, yes or no, or empty for unknown (codes: see --categories)"
         return _Field([index], cells.flag, expected, _are_flags if numeric else None)
 
-    def _values(self, block: Block, field: _Field, bad: dict[int, str]) -> Floats:
+    def _values(self, block: Block, field: _Field, bad: list[_BadCell]) -> Floats:
         """The whole column at once, and then one by one the cells that need a closer look."""
         column = joined(block, field.columns) if len(field.columns) > 1 else block.columns[field.columns[0]]
         try:
@@ -132,7 +144,7 @@ class RowReader:
             values[row] = math.nan if empty else self._value(block, field, row, text, bad)
         return values
 
-    def _value(self, block: Block, field: _Field, row: int, cell: str, bad: dict[int, str]) -> float:
+    def _value(self, block: Block, field: _Field, row: int, cell: str, bad: list[_BadCell]) -> float:
         try:
             value = field.parse(cell)
             return math.nan if field.plain and value in self._sentinels else value
@@ -144,8 +156,36 @@ class RowReader:
             where = f"{self._log.name}, line {block.lines[row]}, column {name!r}"
             self._notes.tally(("missing", name), f"{where}: {cell!r:.40} is read as missing")
         else:
-            bad.setdefault(row, f"in column {name!r}, {cell!r:.40} is not {field.expected}")
+            bad.append(_BadCell(row, field, cell))
         return math.nan
+
+    def _bad_rows(self, block: Block, table: Floats, bad_cells: list[_BadCell]) -> dict[int, str]:
+        """A bad cell costs only itself, unless the row has no time or nothing else.
+
+        A label, or a number written in another way, shows that the whole column may be misread.
+        """
+        rows: dict[int, str] = {}
+        for row, field, text in bad_cells:
+            name = self._log.table.names[field.columns[0]]
+            cause = f"in column {name!r}, {text!r:.40} is not {field.expected}"
+            doubtful = not field.is_reading or (field.plain and cells.is_other_form(text))
+            empty = np.isnan(table[0, row]) and np.isnan(table[2:, row]).all()
+            if field is self._fields[0] or empty or (doubtful and not self._lenient):
+                rows.setdefault(row, cause)
+            else:
+                where = f"{self._log.name}, line {block.lines[row]}"
+                self._notes.tally(("bad cell", name), f"{where}: {cause}, and is read as missing")
+        return rows
+
+
+def _reading(cell: str, decimal: str | None, unit: str) -> float:
+    """A number, or a word such as ON that the service takes for one."""
+    try:
+        return cells.number(cell, decimal, unit)
+    except ValueError:
+        if isinstance(word := text_reading(cell), bool):
+            return word
+        raise
 
 
 def _time_field(clock: LogClock) -> _Field:
@@ -157,10 +197,17 @@ def _time_field(clock: LogClock) -> _Field:
 def _category_parser(categories: Sequence[str]) -> Parser:
     codes = {fold(word): code for code, word in enumerate(categories)} | {"": math.nan}
     codes |= {word: code for code, word in enumerate(categories)}
+    numbered = {
+        cells.number(word, "."): code
+        for code, word in enumerate(categories)
+        if "." in cells.decimal_marks(word)
+    }
 
     @lru_cache(maxsize=256)
     def parse(cell: str) -> float:
         code = codes.get(cell.strip(), codes.get(fold(cell)))
+        if code is None:  # 1.0 is the category "1"
+            code = numbered.get(cells.number(cell.replace(",", "."), None))
         if code is None:
             raise ValueError(cell)
         return code

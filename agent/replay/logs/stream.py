@@ -54,7 +54,10 @@ class LogStream:
                 self._hide_ignored(frame)
                 arrival = frame.pop(ARRIVAL, None)
                 try:
-                    builder.add(frame, float(arrival) if type(arrival) in (int, float) else math.nan)
+                    arrived = float(arrival) if type(arrival) in (int, float) else math.nan
+                    for complaint in builder.add(frame, arrived):
+                        where = f"{log.name}, line {line}"
+                        self._notes.tally("bad value", f"{where}: {complaint}; the rest of the frame counts")
                 except (InputError, OverflowError) as error:
                     records.refused.append((line, str(error)))
             yield Batch(builder.take(), sorted(records.refused), records.labels_after, records.bytes_read)

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Literal, cast
 
 from agent.errors import InputError
+from agent.monitor.settings import MonitorSettings
 from agent.replay.logs import cells, dates
 from agent.replay.logs.csv_table import CsvTable
 from agent.replay.logs.json_table import JsonTable
@@ -25,15 +26,15 @@ _TOPIC_FIRST = re.compile(r'[^\s,;{]{1,256} \[?\{"')  # as `mosquitto_sub -v` pr
 _GROUP_OR_FRACTION = re.compile(r"\s*[-+]?\d{1,3}([.,])\d{3}\s*")
 
 
-def open_table(file: LogFile) -> LogTable:
+def open_table(file: LogFile, asset: MonitorSettings | None = None) -> LogTable:
     with file.lines() as lines:
         head = lines.block(4096)
     start = "\n".join(head)
     if _TOPIC_FIRST.match(start):
         raise file.error(1, "a topic stands before the JSON; save it with `ihomer record`, or without -v")
     if _JSON_START.match(start) or ".json" in file.name.lower()[-10:]:
-        return JsonTable(file)
-    return PlotterTable(file) if is_plotter_text(head) else CsvTable(file)
+        return JsonTable(file, asset)
+    return PlotterTable(file, asset) if is_plotter_text(head) else CsvTable(file)
 
 
 class Column:

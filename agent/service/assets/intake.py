@@ -70,15 +70,13 @@ class Intake:
     def _decode_until_request(self) -> Inbound | None:
         arrival, now, count = time.time(), time.monotonic(), 0
         while count < BATCH and (message := self._inbox.take()):
-            topic, payload, retained, duplicate, packet_id, receipt = message
+            topic, payload, retained, _, _, receipt = message
             if receipt:
                 return message
             count += 1
             for asset in self._routes.get(topic) or self._route(topic):
                 try:
-                    frames = asset.feed.decoder.decode(
-                        topic, payload, retained=retained, duplicate=duplicate, now=now, mid=packet_id
-                    )
+                    frames = asset.feed.decoder.decode(topic, payload, retained=retained, now=now)
                 except InputError as error:
                     asset.diagnostics.count("frames_refused", str(error))
                 else:
