@@ -29,10 +29,8 @@ def command(path: Path, record: Path | None) -> None:
     )  # until the service takes it over; the file is yet to be read
     import asyncio
 
-    from agent.service.tuning import import_paho_without_http, tune_process
-
-    import_paho_without_http()
     from agent.service.service import serve
+    from agent.service.tuning import tune_process
 
     in_journal = "JOURNAL_STREAM" in os.environ  # which adds the time itself
     logging.basicConfig(

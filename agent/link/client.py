@@ -81,6 +81,8 @@ def _tls_context(settings: MqttSettings) -> ssl.SSLContext:
         context = ssl.create_default_context(cafile=settings.ca_file)
     except OSError as error:
         raise InputError(f"mqtt.ca_file: cannot load {settings.ca_file}: {error}") from error
+    # Python 3.13 turns this on. It refuses a CA with no key usage, which is how mosquitto-tls(7) makes one.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if settings.cert_file:
         try:  # The empty password keeps OpenSSL from prompting for an encrypted key.
             context.load_cert_chain(settings.cert_file, settings.key_file, password="")

@@ -3,7 +3,8 @@
 import asyncio
 import socket
 from collections.abc import Callable
-from typing import Any, cast
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
 
 from paho.mqtt.client import Client
 from paho.mqtt.enums import MQTTProtocolVersion
@@ -13,19 +14,32 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from agent.config import MqttSettings
 from agent.link.client import V5, address, make_client
+from agent.link.features import Features
 from agent.link.inbox import Inbox
+from agent.link.paho_socket import put_between
 from agent.link.wire import Wire
 from agent.protocol.reports import OFFLINE
 
 SESSION_EXPIRY = 90 * 86400
 _CHUNKS_PER_TURN = 4
-_PING_ANSWER = b"\xd0\x00"
+_PING = b"\xc0\x00"
+_UNUSED_FILTER = "ihomer/unused"
 
 
-def dial(settings: MqttSettings, client_id: str, protocol: MQTTProtocolVersion, will_topic: str) -> Client:
+class Will(NamedTuple):
+    """How the broker is to publish `offline` when the connection breaks."""
+
+    qos: int
+    retain: bool
+
+
+def dial(
+    settings: MqttSettings, client_id: str, protocol: MQTTProtocolVersion, will_topic: str, will: Will | None
+) -> Client:
     """A new client that has sent CONNECT. This blocks, on name lookup, TCP and TLS."""
     client = make_client(settings, client_id, protocol, persistent=True)
-    client.will_set(will_topic, OFFLINE, qos=1, retain=True)
+    if will:
+        client.will_set(will_topic, OFFLINE, will.qos, will.retain)
     client.max_inflight_messages = 0  # the publisher keeps its own window
     session: dict[str, Any] = {}
     if protocol == V5:
@@ -40,19 +54,26 @@ def dial(settings: MqttSettings, client_id: str, protocol: MQTTProtocolVersion, 
 class Connection:
     """paho runs no thread here, so none can die. `ended` gives the cause of its end."""
 
-    def __init__(self, client: Client, inbox: Inbox, on_inbound: Callable[[], None]) -> None:
-        self.client = client
+    def __init__(
+        self, client: Client, will: Will | None, inbox: Inbox, on_inbound: Callable[[], None]
+    ) -> None:
+        self.client, self._will = client, will
+        self.on_answer: Callable[[int, str | None], None] = lambda packet_id, refusal: None
         self._loop = asyncio.get_running_loop()
         self.answer: asyncio.Future[ReasonCode] = self._loop.create_future()
         self.ended: asyncio.Future[str] = self._loop.create_future()
         self.broken_by_broker = False
-        self.receive_maximum, self.max_packet_bytes = 65535, 2**28
+        self.features = Features()
         self._inbox, self._on_inbound = inbox, on_inbound
         self._socket = cast(socket.socket, client.socket())
         self.wire = Wire(self._socket, inbox, mqtt5=client.protocol == V5)
-        client._sock = cast(socket.socket, self.wire)  # paho has no public way to wrap its socket
+        put_between(client, self.wire)
         client.on_connect, client.on_disconnect = self._answered, self._disconnected
-        self._reading = self._writing = self._heard = False
+        client.on_publish, client.on_unsubscribe = self._acknowledged, self._unsubscribed
+        self._reading = self._writing = False
+        self._keepalive = client.keepalive
+        self._since_ping = 0  # in calls of `keep_alive`, so that a stalled loop is not taken for silence
+        self._unanswered_for: int | None = None
         self.exchange()
 
     @property
@@ -61,6 +82,18 @@ class Connection:
         if self.answer.done():
             return str(self.answer.result()) if self.answer.result().is_failure else None
         return self.ended.result() if self.ended.done() else "the broker does not answer"
+
+    @property
+    def is_unanswered(self) -> bool:
+        return not (self.answer.done() or self.ended.done())
+
+    def publish(self, topic: str, payload: bytes, retain: bool) -> int:
+        """Returns the number with which `on_answer` is called once the broker has the message."""
+        sent = self.client.publish(topic, payload, self.features.qos, retain and self.features.retain)
+        if self.features.qos:
+            return sent.mid
+        # QoS 0 has no answer. That to the next packet shows that the broker has read this far.
+        return self.client.unsubscribe(_UNUSED_FILTER)[1] or 0
 
     def exchange(self) -> None:
         """Send what is waiting, and read on if the inbox has room. Call it after using either."""
@@ -86,12 +119,15 @@ class Connection:
                 self._loop.remove_reader(self._socket)
 
     def keep_alive(self) -> None:
-        """Call every second. The answer to a ping may be far down a backlog, so any bytes count as one."""
-        if self._heard and not self.ended.done():
-            self._heard = False
-            self.wire.for_paho += _PING_ANSWER
-            self.client.loop_read()
-        self.client.loop_misc()
+        """Call every second. paho would wait for a ping's own answer, which may be far down a backlog."""
+        self._since_ping += 1
+        if self._unanswered_for is not None and self._reading:
+            self._unanswered_for += 1
+            if self._unanswered_for >= self._keepalive:
+                self.end("Keep alive timeout")
+        if self._since_ping >= self._keepalive - 1:
+            self._since_ping, self._unanswered_for = 0, self._unanswered_for or 0
+            self.wire.unsent += _PING
         self.exchange()
 
     def end(self, cause: str) -> None:
@@ -113,7 +149,7 @@ class Connection:
             for _ in range(_CHUNKS_PER_TURN):
                 if not self.wire.read():
                     break
-                self._heard = True
+                self._unanswered_for = None
                 while self.wire.for_paho and not self.ended.done():
                     self.client.loop_read()
                 if self.ended.done() or not self._inbox.has_room():
@@ -126,10 +162,22 @@ class Connection:
         self.exchange()
 
     def _answered(self, _client: Client, _data: None, _flags: Any, code: ReasonCode, properties: Any) -> None:
-        self.receive_maximum = getattr(properties, "ReceiveMaximum", self.receive_maximum)
-        self.max_packet_bytes = getattr(properties, "MaximumPacketSize", self.max_packet_bytes)
+        self.features = replace(Features.stated(properties), will=self._will is not None)
+        if self._will and self.client.protocol != V5:  # which shows what it lacks only by the will it takes
+            self.features = replace(self.features, qos=self._will.qos, retain=self._will.retain)
+        self._keepalive = getattr(properties, "ServerKeepAlive", 0) or self._keepalive
         self.answer.set_result(code)
 
+    def _acknowledged(self, _client: Client, _data: None, mid: int, code: ReasonCode, _more: Any) -> None:
+        self.on_answer(mid, str(code) if code.is_failure else None)
+
+    def _unsubscribed(self, _client: Client, _data: None, mid: int, _codes: Any, _more: Any) -> None:
+        self.on_answer(mid, None)
+
     def _disconnected(self, _client: Client, _data: None, _flags: Any, code: ReasonCode, _more: Any) -> None:
-        self.broken_by_broker = str(code) not in ("Keep alive timeout", "Session taken over")
+        self.broken_by_broker = str(code) not in (
+            "Keep alive timeout",
+            "Session taken over",
+            "Server shutting down",
+        )
         self.end(str(code))

@@ -4,6 +4,7 @@ import asyncio
 import random
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 from paho.mqtt.client import topic_matches_sub
@@ -14,7 +15,7 @@ from agent.config import MqttSettings
 from agent.diagnostics import Diagnostics, log
 from agent.errors import InputError
 from agent.link.client import V5, address, protocols
-from agent.link.connection import Connection, dial
+from agent.link.connection import Connection, Will, dial
 from agent.link.inbox import Inbox
 from agent.link.login import log_in, until_any
 from agent.link.publisher import Publisher
@@ -50,9 +51,14 @@ class Link:
         self._wanted: set[str] = set()
         self._asked: dict[int, list[str]] = {}
         self._subscribed = asyncio.Event()
-        self._accepting = True
+        self.accepting = True
         self._brief_connections = 0  # in a row; two clients with one id keep evicting each other
         publisher.retain(topics.status, ONLINE)
+
+    @property
+    def in_flight_limited(self) -> bool:
+        """Whether the broker may send nothing more once about 20 messages are unacknowledged."""
+        return not self._connection or self._connection.client.protocol != V5
 
     async def run(self) -> None:
         down_since = time.monotonic()
@@ -64,9 +70,9 @@ class Link:
                 self._diagnostics.count("connects_failed", f"cannot connect to {host}:{port}: {error}")
             else:
                 started = time.monotonic()
-                await self._serve(connection)
+                over_a_message = await self._serve(connection)
                 self._brief_connections += 1
-                if time.monotonic() - started > _STEADY_AFTER:
+                if over_a_message or time.monotonic() - started > _STEADY_AFTER:
                     down_since, self._brief_connections = time.monotonic(), 0
             delay = min(max(RETRY_AFTER[0], (time.monotonic() - down_since) / 4), RETRY_AFTER[1])
             await asyncio.sleep(delay * random.uniform(0.5, 1))  # a fleet must not return all at once
@@ -85,6 +91,7 @@ class Link:
     def keep_alive(self) -> None:
         if self._connection:
             self._connection.keep_alive()
+            self._publisher.tick()
 
     def reconnect(self, settings: MqttSettings) -> None:
         self.settings = settings
@@ -92,7 +99,7 @@ class Link:
             self._connection.end("the broker settings changed")
 
     def stop_accepting(self) -> None:
-        self._accepting = False
+        self.accepting = False
         if self._connection:
             self._connection.wire.accepting = False
 
@@ -102,17 +109,20 @@ class Link:
             assert self._connection
             self._connection.disconnect()
 
-    async def _dial(self, protocol: MQTTProtocolVersion) -> Connection:
+    async def _dial(
+        self, protocol: MQTTProtocolVersion, will: Will | None, *, trial: bool = False
+    ) -> Connection:
         settings = self.settings
         client_id = settings.client_id or f"ihomer-{self._topics.device}"
-        client = await asyncio.to_thread(dial, settings, client_id, protocol, self._topics.status)
-        connection = Connection(client, self._inbox, self.on_inbound)
-        connection.wire.accepting = self._accepting
+        client = await asyncio.to_thread(dial, settings, client_id, protocol, self._topics.status, will)
+        connection = Connection(client, will, self._inbox, self.on_inbound)
+        connection.wire.accepting = self.accepting and not trial
         if settings is not self.settings:
             connection.end("the broker settings changed")
         return connection
 
-    async def _serve(self, connection: Connection) -> None:
+    async def _serve(self, connection: Connection) -> bool:
+        """Returns when the connection has ended: True if the broker ended it over a message."""
         self._connection, self._asked = connection, {}
         connection.client.on_subscribe = self._granted
         try:
@@ -123,21 +133,25 @@ class Link:
             if not connection.ended.done():  # `online` promises that what is sent from now on is heard
                 self._go_online(connection)
             cause = await asyncio.shield(connection.ended)
-            if self._accepting:
+            if self.accepting:
                 twin = "; is another device using this name?" if self._brief_connections >= 3 else ""
                 self._diagnostics.count("connections_lost", f"lost the broker: {cause}{twin}")
         finally:
             connection.end("the agent is stopping")
             self._connection = self.online_since = None
-            self._publisher.detach()
+            over_a_message = self._publisher.detach()
             self.on_offline()
+        return over_a_message
 
     def _go_online(self, connection: Connection) -> None:
         self.connects += 1
         self.online_since = time.monotonic()
         version = "5" if connection.client.protocol == V5 else "3.1.1"
         log.info("connected to %s:%d with MQTT %s", *address(self.settings), version)
-        self._publisher.max_packet_bytes = connection.max_packet_bytes
+        self._diagnostics.resolve("broker_unsuitable")
+        if shortcomings := connection.features.shortcomings:
+            self._diagnostics.report("broker_unsuitable", "; also, ".join(shortcomings))
+        self._publisher.features = connection.features
         self.on_online()
         self._publisher.attach(connection)
 
@@ -160,6 +174,8 @@ class Link:
             if code.is_failure:
                 refusal = f"the broker refused the subscription to {wanted}: {code}"
                 self._diagnostics.report("subscriptions_refused", refusal, about=wanted)
+            elif code.value == 0 and self._connection and self._connection.client.protocol != V5:
+                self._connection.features = replace(self._connection.features, qos=0)
         if not self._asked:
             self._subscribed.set()
 

@@ -19,6 +19,7 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Self
 
 from paho.mqtt.client import Client, MQTTMessage, MQTTMessageInfo
@@ -27,11 +28,14 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from agent.config import MqttSettings
 from agent.errors import RunError
-from agent.link.client import address, make_client, protocols, uses_tls
+from agent.link.client import V5, address, make_client, protocols, uses_tls
+from agent.link.features import Features, packet_bytes
+from agent.protocol.topics import ROOT
 
 BROKER_TIMEOUT = 15.0
 _INBOX_MESSAGES = 10_000
 _SEND_WINDOW = 100
+_TRIAL_TIMEOUT = 2.0
 
 
 class _WrongProtocol(RunError):
@@ -50,6 +54,7 @@ class Session:
         self._greeting: ReasonCode | None = None
         self._hung_up = self._closing = False
         self._changed = threading.Condition()
+        self.features = Features()
 
     def __enter__(self) -> Self:
         *preferred, last = protocols(self._settings)
@@ -60,16 +65,22 @@ class Session:
         self._connect(last)
         return self
 
-    def __exit__(self, error_type: object, *_: object) -> None:
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         try:
-            if error_type is None:
+            if error is None:
                 self.flush()
         finally:
             self._close()
+        if isinstance(error, RunError):
+            error.args = ("; also, ".join([str(error), *self._shortcomings()]),)
 
     @property
     def connected(self) -> bool:
         return self._client.is_connected()
+
+    def room(self, topic: str) -> int:
+        """The largest payload that the broker says it takes on `topic`."""
+        return self.features.max_packet_bytes - packet_bytes(topic)
 
     def subscribe(self, *filters: str) -> None:
         """Returns once the broker has confirmed; retained messages follow."""
@@ -81,13 +92,22 @@ class Session:
         for name, code in zip(filters, self._granted[mid], strict=False):
             if code.is_failure:
                 raise RunError(f"the broker at {self.broker} refused the subscription to {name}: {code}")
+            if code.value == 0 and self._client.protocol != V5:
+                self.features = replace(self.features, qos=0)
 
     def publish(
         self, topic: str, payload: bytes | str, *, qos: int = 1, retain: bool = False, wait: bool = True
     ) -> None:
         """Without `wait`, several messages are under way at once; leaving the session waits for them."""
-        self._unconfirmed.append((topic, self._client.publish(topic, payload, qos, retain)))
-        self._confirm(0 if wait else _SEND_WINDOW)
+        data = payload.encode() if isinstance(payload, str) else payload
+        if len(data) > self.room(topic):
+            raise RunError(
+                f"the broker at {self.broker} takes at most {self.features.max_packet_bytes} bytes, "
+                f"and the message to {topic} has {len(data)}"
+            )
+        sent = self._client.publish(topic, data, min(qos, self.features.qos), retain and self.features.retain)
+        self._unconfirmed.append((topic, sent))
+        self._confirm(0 if wait else min(_SEND_WINDOW, self.features.receive_maximum) - 1)
 
     def flush(self) -> None:
         self._confirm(0)
@@ -114,9 +134,32 @@ class Session:
             if sent.mid in self._refused:
                 raise RunError(f"the broker refused the message to {topic}: {self._refused.pop(sent.mid)}")
 
-    def _connect(self, protocol: MQTTProtocolVersion) -> None:
+    def _shortcomings(self) -> list[str]:
+        """A 3.1.1 broker states nothing, but one without retained messages turns down a retained will."""
+        if (
+            self._client.protocol != V5
+            and not self._takes_will(retain=True)
+            and self._takes_will(retain=False)
+        ):
+            self.features = replace(self.features, retain=False)
+        return self.features.shortcomings
+
+    def _takes_will(self, *, retain: bool) -> bool:
+        client = self._new_client(self._client.protocol)
+        client.will_set(f"{ROOT}/unused", b"", 0, retain)
+        with contextlib.suppress(OSError):
+            client.connect(*address(self._settings))
+            client.loop(_TRIAL_TIMEOUT)
+        accepted = client.is_connected()
+        client.disconnect()
+        return accepted
+
+    def _new_client(self, protocol: MQTTProtocolVersion) -> Client:
         # Never the config's client id, which would throw the agent off the broker.
-        self._client = client = make_client(self._settings, f"ihomer-cli-{uuid.uuid4().hex[:12]}", protocol)
+        return make_client(self._settings, f"ihomer-cli-{uuid.uuid4().hex[:12]}", protocol)
+
+    def _connect(self, protocol: MQTTProtocolVersion) -> None:
+        self._client = client = self._new_client(protocol)
         client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
         client.on_subscribe, client.on_publish = self._on_subscribe, self._on_publish
         client.on_message = self._on_message
@@ -153,9 +196,9 @@ class Session:
         self._client.disconnect()
         self._client.loop_stop()
 
-    def _on_connect(
-        self, client: Client, _data: Any, _flags: Any, code: ReasonCode, _properties: Any
-    ) -> None:
+    def _on_connect(self, client: Client, _data: Any, _flags: Any, code: ReasonCode, properties: Any) -> None:
+        if client.protocol == V5:
+            self.features = Features.stated(properties)
         if self._filters and not code.is_failure:
             client.subscribe([(name, 1) for name in self._filters])
         with self._changed:

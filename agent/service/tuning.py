@@ -2,24 +2,11 @@
 
 import ctypes
 import gc
-import importlib
 import sys
-from importlib.util import find_spec
-from types import ModuleType
 
 # glibc's mallopt parameters. Left alone, it keeps every freed copy of a model, and a heap for each thread.
 _MALLOC = {"M_TRIM_THRESHOLD": (-1, 2**19), "M_MMAP_THRESHOLD": (-3, 2**17), "M_ARENA_MAX": (-8, 1)}
 _LIBC = ctypes.CDLL(None)
-
-
-def import_paho_without_http() -> None:
-    """paho imports `urllib.request`, 2.5 MB of HTTP and e-mail code, but uses it only with PySocks."""
-    if "urllib.request" not in sys.modules and not find_spec("socks"):
-        sys.modules["urllib.request"] = ModuleType("urllib.request")
-        try:
-            importlib.import_module("paho.mqtt.client")
-        finally:
-            del sys.modules["urllib.request"]
 
 
 def tune_process() -> None:
