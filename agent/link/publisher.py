@@ -191,7 +191,8 @@ class Publisher:
         if refusal:
             what = f"the broker refused a message of {len(message.payload)} bytes on {topic}: {refusal}"
             self._diagnostics.report("publishes_refused", what, about=topic)
-            self.backoff.pause(message.queue or topic)
+            if message.queue or message.size <= self.features.max_packet_bytes:  # or a smaller may follow
+                self.backoff.pause(message.queue or topic)
             self._give_back(key, message)
             return
         self._diagnostics.resolve("publishes_refused", about=topic)
@@ -204,7 +205,7 @@ class Publisher:
             message.done(True)
 
     def _give_back(self, key: Hashable, message: _Message) -> None:
-        if key == message.topic:
+        if key == message.topic and self.backoff.is_paused(key):
             self._owed[message.topic] = len(message.payload)
         if message.done:
             message.done(False)

@@ -3,42 +3,30 @@
 import math
 import sqlite3
 import time
-from collections.abc import Iterable, Mapping
-from itertools import islice
-from pathlib import Path
+import uuid
+from collections.abc import Callable, Container, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
-from agent.diagnostics import Diagnostics
-from agent.errors import InputError
-from agent.store.folder import StateFolder, is_corruption
+import msgspec
 
-FORMAT = 1
+from agent.diagnostics import Diagnostics
+from agent.errors import RunError
+from agent.saved import decode_saved
+from agent.store import outbox_file
+from agent.store.folder import StateFolder, is_corruption
+from agent.store.outbox_queues import Entry, Queue, Queues
+
+FORMAT = outbox_file.FORMAT
 FILE = "outbox.db"
-MAX_UNSTORED = 2000  # messages kept in memory while the disk takes no writes
+PENDING = "outbox.pending"
+MAX_UNSTORED = 2000  # messages kept in memory while the file takes no writes
 RETRY_AFTER = 1.0
 
-_SIZE = "length(topic) + length(payload) + 64"
-_AFTER = """
-    SELECT seq, importance, CAST(ifnull(topic, '') AS TEXT), CAST(ifnull(payload, '') AS BLOB)
-    FROM letters WHERE seq > ? ORDER BY seq
-"""
-_SCHEMA = f"""
-    PRAGMA auto_vacuum = FULL;
-    PRAGMA journal_mode = WAL;
-    BEGIN;
-    CREATE TABLE letters (seq INTEGER PRIMARY KEY, importance INTEGER, topic TEXT, payload BLOB);
-    CREATE INDEX by_importance ON letters (importance);
-    CREATE TABLE kept (name TEXT PRIMARY KEY, value BLOB);
-    PRAGMA user_version = {FORMAT};
-    COMMIT;
-"""
-# An exclusive lock needs no shared-memory file, so the outbox can be read on a full disk.
-_SETTINGS = f"""
-    PRAGMA locking_mode = EXCLUSIVE;
-    PRAGMA cache_size = -128;
-    PRAGMA wal_autocheckpoint = 128;
-    PRAGMA journal_size_limit = {2**20};
-"""
+_APPLIED = "outbox/applied"  # the id of the last `PENDING` file that went into the database
+_PAYLOAD = "CAST(ifnull(payload, '') AS BLOB)"
+_ALL = f"SELECT seq, CAST(ifnull(importance, 0) AS INTEGER), CAST(ifnull(topic, '') AS TEXT), {_PAYLOAD}"
 
 
 class OutboxMessage(NamedTuple):
@@ -47,31 +35,52 @@ class OutboxMessage(NamedTuple):
     payload: bytes
 
 
-class Outbox:
-    """A queue in SQLite, for one thread at a time. When it is full, the least important messages go first.
+class Outgoing(NamedTuple):
+    seq: int  # removes it, once delivered
+    queue: Queue
+    payload: bytes
 
-    What the disk does not take waits in memory, and is handed out from there, so that alarms still go out.
+
+class _Changes(msgspec.Struct):
+    """What the database has yet to take."""
+
+    format: int = 1
+    id: str = msgspec.field(default_factory=lambda: uuid.uuid4().hex)
+    added: dict[int, OutboxMessage] = {}
+    removed: set[int] = set()
+    values: dict[str, bytes] = {}
+
+
+class Outbox:
+    """Queues in SQLite, for one thread at a time. When they are full, the least important messages go first.
+
+    What the database does not take waits in memory, and is handed out from there, so that alarms still go
+    out. While another program has it locked, that is kept in a file beside it too.
+
+    `values` hold alarm states, which must never be taken for absent: if they cannot be read, this raises.
     """
 
     def __init__(self, folder: StateFolder, diagnostics: Diagnostics) -> None:
         self.max_bytes = math.inf  # until the config in force is known
         self.values: dict[str, bytes] = {}
-        self._folder, self._diagnostics = folder, diagnostics
+        self.is_stored = True  # whether all that was added or set would outlast a power cut
+        self._folder, self._diagnostics, self._path = folder, diagnostics, folder.path / FILE
         self._db: sqlite3.Connection | None = None
-        self._count = self._bytes = self._cursor = 0
-        self._last_seq = time.time_ns()  # clear of the stored numbers, should the file open only later
+        self._queues, self._changes = Queues(), _Changes()
+        self._copied: dict[int, bytes] = {}  # payloads from a file that could not be opened
+        self._locked = False
+        self._pending_id = ""  # of the changes in the `PENDING` file, if there is one
         self._retry_at = 0.0
-        self._new: dict[int, OutboxMessage] = {}
-        self._new_values: dict[str, bytes] = {}
-        self._delivered: set[int] = set()
+        try:
+            self._load()
+        except BaseException:
+            self._disconnect()
+            raise
+        self._last_seq = max([0, *self._queues.entries, *self._changes.removed])
         self.write()
 
     def __len__(self) -> int:
-        return max(0, self._count - len(self._delivered)) + len(self._new)
-
-    @property
-    def is_stored(self) -> bool:
-        return not (self._new or self._new_values)
+        return len(self._queues.entries)
 
     def write(
         self,
@@ -80,103 +89,176 @@ class Outbox:
         delivered: Iterable[int] = (),
     ) -> None:
         """Add, set and remove in one transaction, along with all that could not be stored before."""
-        self._delivered.update(seq for seq in delivered if not self._new.pop(seq, None))
+        count = len(self)
+        for seq in delivered:
+            self._remove(seq)
+        has_changed = len(self) < count
         for message in messages:
             self._last_seq += 1
-            self._new[self._last_seq] = message
-        self.values |= values
-        self._new_values |= values
+            self._add(self._last_seq, message)
+            self.is_stored = False
+        if values:
+            self._set(values)
+            self.is_stored = False
+        if self._queues.bytes > self.max_bytes:
+            # A little more than is needed, so that a large outbox is not sorted for each new message.
+            target = self.max_bytes - self.max_bytes // 2**16 * 2**10
+            self._drop(self._queues.entries, lambda: self._queues.bytes > target)
         if time.monotonic() >= self._retry_at:
             try:
                 self._commit()
             except (sqlite3.Error, OSError) as error:
                 self._failed(error)
-        if (excess := len(self._new) - MAX_UNSTORED) > 0:
-            for seq in sorted(self._new, key=lambda seq: self._new[seq].importance)[:excess]:
-                del self._new[seq]
-            self._dropped(excess)
+        if len(added := self._changes.added) > MAX_UNSTORED:
+            self._drop(added, lambda: len(added) > MAX_UNSTORED)
+        if self._locked and (has_changed or not self.is_stored):
+            with suppress(OSError):  # reported
+                self._folder.save(PENDING, msgspec.json.encode(self._changes), keep_previous=False)
+                self.is_stored, self._pending_id = True, self._changes.id
 
-    def take(self, limit: int) -> list[tuple[int, OutboxMessage]]:
-        """The oldest messages that are not yet handed out, each with the number that removes it."""
-        found: list[tuple[int, OutboxMessage]] = []
+    @property
+    def needs_writing(self) -> bool:
+        return bool(self._changes.added or self._changes.removed or self._changes.values) or not self._db
+
+    def take(self, skipped: Container[object] = ()) -> list[list[Outgoing]]:
+        """The oldest few messages of each topic. They come again until they are delivered.
+
+        `skipped` are the topics and queues to leave out.
+        """
+        runs = []
         try:
-            if self._db and self._count:
-                rows = self._db.execute(_AFTER, (self._cursor,))
-                waiting = ((row[0], OutboxMessage(*row[1:])) for row in rows if row[0] not in self._delivered)
-                found += islice(waiting, limit)
-                rows.close()
+            for entries in self._queues.next_runs(skipped):
+                if run := [each for entry in entries if (each := self._outgoing(entry))]:
+                    runs.append(run)
         except sqlite3.Error as error:
             self._failed(error)
-        found += islice((entry for entry in self._new.items() if entry[0] > self._cursor), limit - len(found))
-        if found:
-            self._cursor = found[-1][0]
-        return found
-
-    def rewind(self) -> None:
-        """Hand out again whatever was not delivered."""
-        self._cursor = 0
+        return runs
 
     def close(self) -> None:
-        if self._db:
-            self._db.close()
-            self._db = None
+        if self._db and self.needs_writing:
+            with suppress(sqlite3.Error, OSError):  # reported before
+                self._commit()
+        self._disconnect()
+
+    def _load(self) -> None:
+        try:
+            self._read_file()
+        except (sqlite3.Error, OSError) as error:
+            if not is_corruption(error):
+                raise RunError(f"cannot read the alarm states in {self._path}: {error}") from None
+            self._set_aside(error)
+        pending = self._folder.load(PENDING, partial(decode_saved, kind=_Changes, what=PENDING))
+        self._pending_id = pending.id if pending else ""
+        if pending and pending.id.encode() != self.values.get(_APPLIED):
+            self._changes.id, self.is_stored = pending.id, False
+            self._set(pending.values)
+            for seq in pending.removed:
+                self._remove(seq)
+            for seq, message in pending.added.items():
+                self._add(seq, message, from_earlier_run=True)
+
+    def _read_file(self) -> None:
+        is_new = not self._path.exists() or not self._path.stat().st_size
+        try:
+            self._db = outbox_file.connect(self._path)
+            self._read(self._db, copy=False)
+        except sqlite3.Error as error:
+            self._disconnect()
+            if is_corruption(error):
+                raise
+            if not is_new:
+                with outbox_file.connect_to_copy(self._path) as db:
+                    self._read(db, copy=True)
+
+    def _read(self, db: sqlite3.Connection, *, copy: bool) -> None:
+        # These come first, since they may be sound in a damaged file.
+        self.values = dict(
+            db.execute("SELECT name, CAST(value AS BLOB) FROM kept WHERE name || value NOTNULL")
+        )
+        if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            raise sqlite3.DatabaseError(verdict)
+        self._queues = Queues()
+        for seq, importance, topic, payload in db.execute(f"{_ALL} FROM letters ORDER BY seq"):
+            self._queues.add(Entry.of(seq, importance, topic, payload), from_earlier_run=True)
+            if copy:
+                self._copied[seq] = payload
+
+    def _add(self, seq: int, message: OutboxMessage, *, from_earlier_run: bool = False) -> None:
+        self._queues.add(Entry.of(seq, *message), from_earlier_run=from_earlier_run)
+        self._changes.added[seq] = message
+
+    def _remove(self, seq: int) -> None:
+        self._queues.remove(seq)
+        if not self._changes.added.pop(seq, None):
+            self._changes.removed.add(seq)
+
+    def _set(self, values: Mapping[str, bytes]) -> None:
+        self.values |= values
+        self._changes.values |= values
+
+    def _drop(self, candidates: Iterable[int], is_over: Callable[[], bool]) -> None:
+        count = len(self)
+        for group in self._queues.spare(candidates):
+            for entry in group:
+                self._remove(entry.seq)
+            if not is_over():
+                break
+        if dropped := count - len(self):
+            self._diagnostics.count(
+                "outbox_dropped", "the outbox is full; the least important messages go", dropped
+            )
+
+    def _outgoing(self, entry: Entry) -> Outgoing | None:
+        entry.may_be_out, seq = True, entry.seq
+        if seq in self._changes.added:
+            return Outgoing(seq, entry.queue, self._changes.added[seq].payload)
+        if not self._db:
+            return Outgoing(seq, entry.queue, self._copied[seq])
+        for (payload,) in self._db.execute(
+            f"SELECT {_PAYLOAD} FROM letters WHERE seq = ?", (seq,)
+        ).fetchall():
+            return Outgoing(seq, entry.queue, payload)
+        self._remove(seq)  # Another program has deleted it.
+        return None
 
     def _commit(self) -> None:
-        db = self._db = self._db or self._folder.open_database(FILE, self._open)
+        db = self._db = self._db or outbox_file.connect(self._path)
+        self._copied, changes = {}, self._changes
+        if not self.needs_writing and not self._pending_id:
+            return
+        applied = {_APPLIED: self._pending_id.encode()} if self._pending_id else {}
         # A removal needs no sync: if it is lost, a message is merely sent twice.
-        db.execute(f"PRAGMA synchronous = {'NORMAL' if self.is_stored else 'FULL'}")
+        db.execute(
+            f"PRAGMA synchronous = {'FULL' if changes.added or changes.values or applied else 'NORMAL'}"
+        )
         with db:
-            sizes = [size for seq in self._delivered for (size,) in _delete(db, "?", seq)]
-            total = self._bytes - sum(sizes)
-            for seq, message in self._new.items():
-                insert = f"INSERT INTO letters VALUES (?, ?, ?, ?) RETURNING {_SIZE}"
-                total += db.execute(insert, (seq, *message)).fetchall()[0][0]
-            db.executemany("REPLACE INTO kept VALUES (?, ?)", self._new_values.items())
-            dropped = 0
-            while total > self.max_bytes:
-                total -= _delete(db, "(SELECT seq FROM letters ORDER BY importance, seq LIMIT 1)")[0][0]
-                dropped += 1
-        self._count, self._bytes = self._count + len(self._new) - len(sizes) - dropped, total
-        if sizes or not self.is_stored:
-            self._diagnostics.resolve("outbox_writes_failed")
-        self._new, self._new_values, self._delivered = {}, {}, set()
-        if dropped:
-            self._dropped(dropped)
-
-    def _open(self, path: Path) -> sqlite3.Connection:
-        db = sqlite3.connect(path, check_same_thread=False)
-        try:
-            db.executescript(_SETTINGS)
-            (found,) = db.execute("PRAGMA user_version").fetchone()
-            if found > FORMAT:
-                raise InputError(f"{path} has format {found}, and this version reads format {FORMAT}")
-            if not found:
-                db.executescript(_SCHEMA)
-            if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
-                raise sqlite3.DatabaseError(verdict)
-            totals = db.execute(f"SELECT count(*), total({_SIZE}), ifnull(max(seq), 0) FROM letters")
-            self._count, self._bytes, last_seq = map(int, totals.fetchone())
-            self._last_seq = max(self._last_seq, last_seq)
-            self.values = dict(db.execute("SELECT name, CAST(value AS BLOB) FROM kept")) | self.values
-        except BaseException:
-            db.close()
-            raise
-        return db
+            db.executemany("DELETE FROM letters WHERE seq = ?", zip(changes.removed))
+            rows = ((seq, *message) for seq, message in changes.added.items())
+            db.executemany("REPLACE INTO letters VALUES (?, ?, ?, ?)", rows)
+            db.executemany("REPLACE INTO kept VALUES (?, ?)", (changes.values | applied).items())
+        self._diagnostics.resolve("outbox_writes_failed")
+        self._changes, self.is_stored, self._locked = _Changes(), True, False
+        if self._pending_id:
+            self._folder.remove(PENDING)
+            self._pending_id = ""
 
     def _failed(self, error: Exception) -> None:
-        self._retry_at = time.monotonic() + RETRY_AFTER
+        self._retry_at, self._locked = time.monotonic() + RETRY_AFTER, outbox_file.is_locked(error)
         if is_corruption(error):
-            self.close()
-            self._folder.set_aside(self._folder.path / FILE, error)
-            self._count, self._new_values = 0, dict(self.values)
+            self._set_aside(error)
         else:
             self._diagnostics.report("outbox_writes_failed", f"cannot write {FILE}: {error}")
 
-    def _dropped(self, count: int) -> None:
-        self._diagnostics.count(
-            "outbox_dropped", "the outbox is full; the least important messages go", count
-        )
+    def _set_aside(self, error: Exception) -> None:
+        """Go on in a new file, with the values and whatever else is in memory."""
+        self._disconnect()
+        self._folder.set_aside(self._path, error)
+        for seq in self._queues.entries.keys() - self._changes.added.keys():
+            self._queues.remove(seq)
+        self._set(self.values)
+        self.is_stored = not self._changes.values and not self._changes.added
 
-
-def _delete(db: sqlite3.Connection, which: str, *values: int) -> list[tuple[int]]:
-    return db.execute(f"DELETE FROM letters WHERE seq = {which} RETURNING {_SIZE}", values).fetchall()
+    def _disconnect(self) -> None:
+        if self._db:
+            self._db.close()
+            self._db = None

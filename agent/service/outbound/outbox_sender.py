@@ -1,22 +1,24 @@
 """Takes messages through the outbox to the broker: stored before they are sent, removed once acknowledged."""
 
 import asyncio
-import time
-from collections.abc import Iterable, Mapping
+from collections import deque
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping
 from functools import partial
 
 from agent.link.link import Link
 from agent.link.publisher import Publisher
+from agent.service.outbound.shortening import shortened
 from agent.service.storage.worker import Worker
-from agent.store.outbox import Outbox, OutboxMessage
+from agent.store.outbox import Outbox, OutboxMessage, Outgoing
 
-READ_AHEAD = 128
 MAX_UNWRITTEN = 2000
-RETRY_REFUSED_AFTER = 600.0
 
 
 class OutboxSender:
     """Whatever is posted during one write shares the next, so a flood of events costs few syncs.
+
+    Each topic has one message with the broker at a time, so none can overtake another that is refused.
+    A refusal pauses that alarm's events, and no others.
 
     It has a thread of its own, so that no alarm waits for a model to be saved.
     """
@@ -25,93 +27,107 @@ class OutboxSender:
         self.outbox = outbox
         self.values = dict(outbox.values)
         self.worker = Worker("outbox")
+        # Called with the names that are about to be written, in time to post what must be stored with them.
+        self.before_write: Callable[[Container[str]], None] = lambda names: None
         self._link, self._publisher = link, publisher
         self._messages: list[OutboxMessage] = []
         self._changed: dict[str, bytes] = {}
         self._delivered: list[int] = []
-        self._waiters: list[asyncio.Future[None]] = []
+        self._after_write: list[Callable[[], object]] = []
+        self._runs: dict[str, deque[Outgoing]] = {}  # for each topic; the first is with the publisher
         self._wake = asyncio.Event()
-        self._with_publisher = 0
-        self._more_stored = True
-        self._failing = False
-        self._refused_at: tuple[int, float] | None = None  # on which connection, and when
+        self._writing = self._failing = False
 
     @property
     def is_behind(self) -> bool:
         return len(self._messages) > MAX_UNWRITTEN
+
+    @property
+    def has_unwritten(self) -> bool:
+        return bool(self._messages or self._changed)
 
     def post(self, messages: Iterable[OutboxMessage] = (), values: Mapping[str, bytes] = {}) -> None:
         """Messages and values that are posted together are stored together."""
         self._messages += messages
         self._changed |= {name: value for name, value in values.items() if self.values.get(name) != value}
         self.values |= values
-        if self._messages or self._changed:
+        if self.has_unwritten:
             self._wake.set()
+
+    def after_write(self, then: Callable[[], object]) -> None:
+        """Call `then` once all that was posted is written, or the disk has refused it."""
+        if self.has_unwritten or self._writing:
+            self._after_write.append(then)
+            self._wake.set()
+        else:
+            then()
 
     async def written(self) -> bool:
         """Wait for all that was posted to be written; False if the disk did not take it."""
-        self._waiters.append(waiter := asyncio.get_running_loop().create_future())
+        self._after_write.append((done := asyncio.Event()).set)
         self._wake.set()
-        await waiter
+        await done.wait()
         return not self._failing
+
+    async def drain(self) -> None:
+        """Wait until the broker has all that it will take now."""
+        await self.written()
+        while self._link.online_since is not None and self._runs:
+            await asyncio.sleep(0.01)
+            await self.written()
 
     def tick(self) -> None:
         """Do what can wait for a second, or for a connection."""
-        if self._delivered or self._failing or self._can_send or self._should_rewind():
+        if self.outbox.needs_writing or (len(self.outbox) and self._link.online_since is not None):
             self._wake.set()
 
     async def run(self) -> None:
         while True:
             await self._wake.wait()
+            if self.has_unwritten:
+                self.before_write(self._changed)
             self._wake.clear()
-            waiters, self._waiters = self._waiters, []
-            if rewind := self._should_rewind():
-                self._refused_at = None
-            room = READ_AHEAD - self._with_publisher if self._link.online_since is not None else 0
+            after_write, self._after_write, self._writing = self._after_write, [], self.has_unwritten
             changes = self._messages, self._changed, self._delivered
             self._messages, self._changed, self._delivered = [], {}, []
-            ready = await self.worker.run(self._exchange, *changes, rewind, room)
-            self._failing = not self.outbox.is_stored
-            self._more_stored = len(ready) == room
-            self._with_publisher += len(ready)
-            for seq, message in ready:
-                self._publisher.send(message.topic, message.payload, partial(self._answered, seq))
-            if self._can_send:
+            busy = set(self._runs)
+            skipped = busy | self._publisher.backoff.paused if self._link.online_since is not None else None
+            runs = await self.worker.run(self._exchange, *changes, skipped)
+            self._writing, self._failing = False, not self.outbox.is_stored
+            if busy - self._runs.keys():
                 self._wake.set()
-            for waiter in waiters:
-                if not waiter.done():
-                    waiter.set_result(None)
-
-    @property
-    def _can_send(self) -> bool:
-        online = self._link.online_since is not None
-        return online and self._more_stored and self._with_publisher <= READ_AHEAD // 2
-
-    def _should_rewind(self) -> bool:
-        """A message that the broker refused stays stored, and is tried again later or on a new connection."""
-        if self._refused_at is None or self._with_publisher:
-            return False
-        connects, when = self._refused_at
-        return connects != self._link.connects or time.monotonic() - when > RETRY_REFUSED_AFTER
+            for run in runs:
+                self._runs[run[0].queue.topic] = deque(run)
+                self._send(run[0])
+            for then in after_write:
+                then()
 
     def _exchange(
         self,
         messages: list[OutboxMessage],
         values: dict[str, bytes],
         delivered: list[int],
-        rewind: bool,
-        room: int,
-    ) -> list[tuple[int, OutboxMessage]]:
+        skipped: set[Hashable] | None,
+    ) -> list[list[Outgoing]]:
         self.outbox.write(messages, values, delivered)
-        if rewind:
-            self.outbox.rewind()
-        return self.outbox.take(room)
+        return [] if skipped is None else self.outbox.take(skipped)
 
-    def _answered(self, seq: int, taken: bool) -> None:
-        self._with_publisher -= 1
+    def _send(self, message: Outgoing) -> None:
+        topic = message.queue.topic
+        payload = shortened(message.payload, self._publisher.room(topic))
+        self._publisher.send(topic, payload, partial(self._answered, topic, len(payload)), message.queue)
+
+    def _answered(self, topic: str, size: int, taken: bool) -> None:
+        run = self._runs[topic]
         if taken:
-            self._delivered.append(seq)
-        elif self._refused_at is None:
-            self._refused_at = self._link.connects, time.monotonic()
-        if self._can_send:
+            self._delivered.append(run.popleft().seq)
+        elif len(shortened(run[0].payload, self._publisher.room(topic))) < size:
+            self._publisher.backoff.forget(run[0].queue)  # The limit has only now become known.
+        else:
+            run.clear()
+        if run:
+            self._send(run[0])
+            return
+        del self._runs[topic]
+        if len(self.outbox) > len(self._delivered):  # If not, the removals can share a later write.
             self._wake.set()
