@@ -29,9 +29,8 @@ class Redactor:
     """What the config names becomes its key, as in `<source.serial>`, and the rest `<path>` and the like."""
 
     def __init__(self, active: ActiveConfig | None = None) -> None:
-        named = sorted(set(_named(active)) if active else (), key=lambda each: (-len(each[0]), each))
-        self._keys = [key for _, key in named] + list(_UNNAMED)
-        patterns = [pattern for pattern, _ in named] + list(_UNNAMED.values())
+        named = dict(_named(active)) if active else {}
+        self._keys, patterns = [*named.values(), *_UNNAMED], [*named, *_UNNAMED.values()]
         self._pattern = re.compile("|".join(f"({pattern})" for pattern in patterns))
 
     def __call__(self, text: str) -> str:
@@ -39,7 +38,7 @@ class Redactor:
 
 
 def _named(active: ActiveConfig) -> Iterator[tuple[str, str]]:
-    """A pattern for each local value, with its key."""
+    """A pattern for each local value, with its key. A file comes before the folder that holds it."""
     config = active.local  # it has the assets that a push removed, too
     mqtt = config.mqtt
     files = [(getattr(mqtt, key), f"mqtt.{key}") for key in mqtt.__struct_fields__ if key.endswith("_file")]
@@ -49,7 +48,7 @@ def _named(active: ActiveConfig) -> Iterator[tuple[str, str]]:
         files += [(asset.initial_model, "initial_model"), (asset.source.serial, "source.serial")]
         if asset.source.modbus and asset.source.modbus.host:
             hosts.append((asset.source.modbus.host, "source.modbus.host"))
-    for path, key in files:
+    for path, key in sorted(files, key=lambda file: -len(file[0] or "")):
         if path:
             yield rf"(?<![\w./-]){re.escape(path)}(?!/){_WORD_ENDS}", key
     for folder, key in ((config.state_dir, "state_dir"), (str(active.folder.absolute()), "path")):

@@ -54,7 +54,9 @@ class RequestBacklog:
                 async with turn:
                     if self._waiting:
                         await self._handle_oldest()
-                await asyncio.sleep(0)
+                # While more are coming in, leave the loop time to reach the frames behind them.
+                await asyncio.sleep(pause if self._wake.is_set() else 0)
+                self._wake.clear()
 
     def abandon(self) -> None:
         """At a stop. The broker sends the next run what has not been acknowledged."""
