@@ -116,3 +116,20 @@ def test_the_data_settles_day_and_month(read, logs):
 def test_times_that_cannot_be_trusted_are_refused(read, cells, cause):
     with pytest.raises(InputError, match=cause):
         read(log(cells, "time"))
+
+
+def test_a_short_year_comes_first_if_the_option_or_midnight_says_so(read):
+    march_2 = datetime(2026, 3, 2, 23, tzinfo=UTC).timestamp()
+    with pytest.raises(InputError, match="could be day-first or year-first"):
+        read(log(["26/03/02 23:00"]))
+    assert read(log(["26/03/02 23:00"]), date_order="year-first").ts == [march_2]
+    assert read(log(["26/03/02 23:00", "26/03/03 00:00"])).ts[0] == march_2
+    assert read(log(["02/03/26 23:00", "14/03/26 12:00"])).ts[0] == march_2
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"), [("logged", "2026-01-02 14:05 CET"), ("Date;Time", "2026-01-02;14:05 CET")]
+)
+def test_a_named_zone_is_not_passed_over(read, name, cell):
+    with pytest.raises(InputError, match="names the zone CET"):
+        read(log([cell], name))

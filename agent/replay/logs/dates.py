@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
 from agent import date_text
 from agent.date_text import DAY, ORDERS
 from agent.date_text import time_of_day as time_of_day
+from agent.errors import InputError
 from agent.times import iso
 
 SPREADSHEET_DAYS = (36526, 55000)  # from 2000 to 2050
@@ -30,9 +32,16 @@ def spelt_out(cell: str) -> str | float:
 
 
 def readings(cell: str) -> dict[str, float]:
-    """The cell's time in each order in which it is a date. A zone's name is left for the clock to refuse."""
-    times = date_text.readings(cell) or date_text.readings(date_text.ZONE_NAME.sub("", cell[:200]))
-    return times | {NO_ORDER: min(times.values())} if len(set(times.values())) == 1 else times
+    """The cell's time in each order that may be given. A zone's name is left for the clock to refuse."""
+    return _readings(cell) or _readings(date_text.ZONE_NAME.sub("", cell[:200]))
+
+
+def _readings(cell: str) -> dict[str, float]:
+    found = {}
+    for order in (*ORDERS, NO_ORDER):
+        with suppress(InputError):
+            found[order] = date_text.parse(cell, order)
+    return found
 
 
 class OrderEvidence:
@@ -69,7 +78,7 @@ class OrderEvidence:
 
     def order(self, given: str | None = None) -> str | None:
         """The one `given` if the dates allow it, else the one that they show."""
-        if given and all(_is_date(cell, given) for cell in self._weighed):
+        if given and all(given in _readings(cell) for cell in self._weighed):
             return given
         if not self._weighed:
             return NO_ORDER
@@ -88,11 +97,3 @@ class OrderEvidence:
         """A cell that the possible orders read differently."""
         cells = (cell for cell, times in self._weighed.items() if len(set(map(times.get, self.possible))) > 1)
         return next(cells, None)
-
-
-def _is_date(cell: str, order: str) -> bool:
-    try:
-        date_text.parse(cell, order)
-    except ValueError:
-        return False
-    return True
