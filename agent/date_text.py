@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from agent.errors import InputError
 
-DAY = 86400
+DAY = 86400.0
 ORDERS = ("day-first", "month-first", "year-first")
 LONGEST = 64
 
