@@ -30,7 +30,7 @@ $(VENV)/.installed: pyproject.toml
 	@bash scripts/check-tools.sh $(PYTHON)
 	@echo "Installing into $(VENV) and compiling the kernels. This takes a few minutes, once."
 	@$(PYTHON) -m venv $(VENV)
-	@$(PIP) install --editable '.[demo]' 'Cython>=3.1' 'setuptools>=77'
+	@$(BIN)/python scripts/requirements.py build | $(PIP) install --editable '.[demo]' --requirement /dev/stdin
 	@touch $@ $(VENV)/.kernels
 
 $(VENV)/.kernels: $(VENV)/.installed setup.py $(KERNELS)
