@@ -89,7 +89,7 @@ def _binary(count: int) -> Jobs:
 def _messages(payloads: list[bytes], peer: Callable[[bytes], Any]) -> Jobs:
     def job() -> None:
         decode = TopicDecoder(Source(), "t").decode
-        assert all(decode("t", payload, retained=False, duplicate=False, now=0) for payload in payloads)
+        assert all(decode("t", payload, retained=False, now=0) for payload in payloads)
 
     return job, lambda: all(map(peer, payloads))
 
@@ -99,7 +99,7 @@ def _bare(count: int) -> Jobs:
 
     def job() -> None:
         decode = TopicDecoder(Source(topics={name: name for name in NAMES}), "").decode
-        assert count == sum(len(decode(*sent, retained=False, duplicate=False, now=0)) for sent in messages)
+        assert count == sum(len(decode(*sent, retained=False, now=0)) for sent in messages)
 
     return job, None
 

@@ -21,6 +21,14 @@ class Evidence(Struct, frozen=True):
     sigma: float | None = None
     note: str | None = None
 
+    def figures(self) -> tuple[str | None, str | None]:
+        """`value` and `baseline` as text, with as many digits as it takes to tell them apart."""
+        for digits in (*range(4, 13), 4):
+            value, baseline = (None if x is None else f"{x:.{digits}g}" for x in (self.value, self.baseline))
+            if value != baseline:
+                break
+        return value, baseline
+
 
 class AlarmStatus(Struct, frozen=True, kw_only=True):
     """`alarm` is a label, the same as `kind`, or `limit:`, `warning:` or `sensor:CHANNEL`."""

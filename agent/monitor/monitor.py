@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -16,14 +14,18 @@ from agent.monitor.alarms.debounce_kernel import HOLD, PAUSE
 from agent.monitor.alarms.evidence import Explainer
 from agent.monitor.alarms.lifecycle import Alarm
 from agent.monitor.baseline.baseline import Baseline
+from agent.monitor.baseline.judgement import Judgement
+from agent.monitor.blind_spots import blind_spots, has_nothing_to_judge
 from agent.monitor.events import BASELINE_ALARMS, AlarmStatus, AssetState, Condition, DriftEvent, Event, Trend
+from agent.monitor.failures import Failures, OnFailure, no_judgement
 from agent.monitor.faults.alignment import Alignment
 from agent.monitor.faults.history import History
 from agent.monitor.faults.journal import Journal
 from agent.monitor.faults.labels import Label
 from agent.monitor.faults.learnt import Learnt, packed
 from agent.monitor.faults.model import FaultModel
-from agent.monitor.frames import Floats, Frames
+from agent.monitor.frames import Codes, Floats, Frames
+from agent.monitor.outcome import Outcome
 from agent.monitor.saved_watch import SavedWatch, load_watch
 from agent.monitor.saving import pack, unpack
 from agent.monitor.settings import MonitorSettings
@@ -36,20 +38,6 @@ from ihomer_lite import Learner, StoredModel
 _MOST_ROWS_AT_ONCE = 1024
 # Channels that one change moves cross their limits at different times.
 _FRAMES_PER_SHIFT = 1000
-
-
-@dataclass(frozen=True, slots=True)
-class Outcome:
-    """What came of n frames."""
-
-    events: list[Event]
-    ts: Floats  # (n,) the asset's time
-    probabilities: Floats  # (n, labels), each made before its own label was learnt
-    decisions: np.ndarray  # (n, labels) bool, not debounced
-    abnormal: np.ndarray  # (n,) bool, debounced, from the baseline alone
-    running: np.ndarray  # (n,) bool
-    severity: Floats  # (n,) near 0 when healthy, 1 at the limit of `abnormal`; 0 without a baseline
-    readings: Floats  # (n, signals) without error values
 
 
 class Monitor:
@@ -94,6 +82,8 @@ class Monitor:
             )
         self._silent_for = self._wall_time = 0.0
         self._baseline_alarms = BaselineAlarms(self._alarm_set, self._baseline)
+        self._failures = Failures()
+        self._alarm_set.follow(self._signals.clock.skew)
 
     @property
     def model(self) -> Learner | None:
@@ -109,6 +99,11 @@ class Monitor:
         }
 
     @property
+    def problems(self) -> dict[str, str]:
+        """What keeps frames from being judged, and needs a person."""
+        return self._failures.problems | blind_spots(self.settings, self._signals, self._baseline)
+
+    @property
     def alarm_names(self) -> list[str]:
         return list(self._alarm_set.alarms)
 
@@ -121,8 +116,10 @@ class Monitor:
         """Whether `process` could wait for the history's disk."""
         return bool(self._faults and self._faults.may_read_history(frames.labels))
 
-    def process(self, frames: Frames) -> Outcome:
-        checked = self._signals.check(frames)
+    def process(self, frames: Frames, on_failure: OnFailure | None = None) -> Outcome:
+        """With `on_failure`, an exception in one part goes there, and the other parts go on."""
+        checked, clock = self._signals.check(frames), self._signals.clock
+        self._failures.on_failure, self._failures.now = on_failure, clock.now - clock.skew
         edges = [0, len(checked)]
         if self.settings.regime:
             edges[1:1] = (np.flatnonzero(np.diff(checked.regimes)) + 1).tolist()
@@ -131,16 +128,17 @@ class Monitor:
             while start < end:
                 parts.append(self._step(checked[start : min(end, start + _MOST_ROWS_AT_ONCE)]))
                 start += len(parts[-1].ts)
-        return parts[0] if len(parts) == 1 else self._joined(parts)
+        self._alarm_set.follow(clock.skew)
+        return Outcome.joined(parts, self.settings)
 
     def tick(self, silent_for: float, wall_time: float = 0) -> list[Event]:
         """Call each second, with the monotonic time since the last frame. `wall_time` is for before any."""
         self._silent_for, self._wall_time = silent_for, wall_time
-        events: list[Event] = [*self._alarm_set.expire(self._now, self.frames)] if self.frames else []
-        interval, no_data = self._signals.clock.interval, self._alarm_set.alarms["no-data"]
-        patience = seconds(
-            self.settings.no_data_after or (900 if math.isnan(interval) else max(60, 5 * interval))
-        )
+        clock, no_data = self._signals.clock, self._alarm_set.alarms["no-data"]
+        events: list[Event] = []
+        if self.frames:
+            events += self._alarm_set.expire(self._now - clock.skew, self._now, self.frames)
+        patience = seconds(self.settings.no_data_after or 0) or clock.patience()
         if silent_for >= patience and not no_data.raised:
             events += self._alarm_set.report(no_data, no_data.rise(self._now, []), self._now, self.frames)
         return events
@@ -215,11 +213,16 @@ class Monitor:
 
     def state(self) -> AssetState:
         active = [name for name, alarm in self._alarm_set.alarms.items() if alarm.active]
-        progress = self._baseline.progress(max(int(self._signals.gate.regime), 0))
+        progress = self._baseline.progress(self._signals.regime)
+        alarms, gate = self._alarm_set.alarms, self._signals.gate
+        unwatched = has_nothing_to_judge(self._baseline, self._signals.regime) and not (
+            self.settings.limits or (self.model and self.model.rows_learnt)
+        )
         conditions: list[tuple[Condition, bool]] = [
             ("no-data", not self.frames or self._alarm_set.alarms["no-data"].raised),
-            ("stopped", not self._signals.gate.running),
-            ("alarm", any(self._alarm_set.alarms[name].kind != "warning" for name in active)),
+            ("stopped", not (gate.running or gate.ungated)),
+            ("alarm", any(alarms[name].kind not in ("warning", "not-judged") for name in active)),
+            ("not-judged", alarms["not-judged"].raised or bool(gate.ungated) or unwatched),
             ("warning", bool(active)),
             ("learning", progress < 1 or self._baseline_alarms.unfamiliar),
             ("normal", True),
@@ -293,7 +296,7 @@ class Monitor:
 
     @property
     def _severity(self) -> float | None:
-        return self._baseline.severity(max(int(self._signals.gate.regime), 0))
+        return self._baseline.severity(self._signals.regime)
 
     def _reset(self, alarms: list[str]) -> list[Event]:
         self._baseline_alarms.forget()
@@ -323,63 +326,99 @@ class Monitor:
         return True
 
     def _step(self, frames: Checked) -> Outcome:
-        """Take one regime's frames up to where the baseline, the model or a shelf must change."""
+        """Take one regime's frames up to where the baseline, the model or a shelf must change.
+
+        Limits and sensors are judged whatever becomes of the other parts.
+        """
         regime, first, alarm_set = int(frames.regimes[0]), self.frames, self._alarm_set
-        baseline_id = self._baseline.baseline_id(regime)
+        baseline_id, attempt = self._baseline.baseline_id(regime), self._failures.attempt
         one_sided, shown = [], []
-        if self._faults:
-            frames = frames[0 : self._faults.room(first, frames.labels, frames.elapsed[0])]
-            one_sided, shown = self._faults.one_sided, self._faults.shown_by_baseline
-        frames = frames[0 : min(self._baseline.room(regime, frames), alarm_set.room(frames.ts))]
+        if faults := self._faults:
+            room = attempt("fault model", faults.room, first, frames.labels, frames.elapsed[0])
+            frames, one_sided, shown = (
+                frames[0 : room or len(frames)],
+                faults.one_sided,
+                faults.shown_by_baseline,
+            )
+        frames = frames[0 : alarm_set.room(frames.steady_time)]
         self._silent_for = 0.0
         no_data, ts = alarm_set.alarms["no-data"], float(frames.ts[0])
         events: list[Event] = (
             [*alarm_set.report(no_data, no_data.clear(ts), ts, first)] if no_data.raised else []
         )
 
-        judgement = self._baseline.judge(regime, frames, alarm_set.alarms["abnormal"].raised)
+        judged = attempt("baseline", self._judge, regime, frames)
+        judgement = judged or no_judgement(frames)
         frames, abnormal = judgement.frames, alarm_set.abnormal_column
-        verdicts = alarm_set.new_verdicts(frames)
-        verdicts[:, abnormal] = judgement.verdicts
-        features = self._features.compute(frames)
-        probabilities, decisions = np.empty((len(frames), 0)), np.empty((len(frames), 0), bool)
-        if self._faults:
-            probabilities, decisions = self._faults.predict(frames.ts, features, baseline_id, frames.labels)
-            alarm_set.judge_faults(probabilities, decisions, verdicts, shown)
-            if not self._alignment.ready(self._faults.model, baseline_id):
-                verdicts[:, :abnormal] = PAUSE
+        verdicts = alarm_set.new_verdicts(frames, judged.verdicts if judged else None)
+        features = attempt("fault model", self._features.compute, frames)
+        named = None
+        if faults and features is not None:
+            named = attempt("fault model", self._name, faults, frames, features, baseline_id, verdicts, shown)
+        if not named:
+            named = np.zeros((len(frames), abnormal)), np.zeros((len(frames), abnormal), bool)
+            verdicts[:, :abnormal] = PAUSE
         explain = Explainer(self.settings, judgement, self._baseline.references.get(baseline_id))
-        escalations = partial(self._baseline.escalations, judgement)
-        changes, raised = alarm_set.advance(frames, first, verdicts, probabilities, explain, escalations)
+        changes, raised = alarm_set.advance(
+            frames,
+            first,
+            verdicts,
+            named[0],
+            lambda *asked: attempt("evidence", explain, *asked) or [],
+            lambda *asked: attempt("baseline", self._baseline.escalations, judgement, *asked) or [],
+        )
         events += changes
-        if drifts := self._drifts(frames, judgement.drifts):
+        if drifts := attempt("fault model", self._drifts, frames, judgement.drifts):
             events = sorted(events + drifts, key=lambda event: event.frame)
 
-        if self._history:
+        if self._history and features is not None:
             alarmed = raised[:, : abnormal + 1]
             if one_sided:  # or such an alarm would keep from the history the health that ends it
                 alarmed = np.delete(alarmed, one_sided, axis=1)
-            suspect = alarmed.any(axis=1) | (frames.labels == 1).any(axis=1)
-            if judgement.judged:
-                suspect |= verdicts[:, abnormal] >= HOLD
-            steady = frames.phases == STEADY
-            rows = frames.ts[steady], features[steady]
-            self._history.append(self._features.names, *rows, baseline_id, judgement.judged, suspect[steady])
+            attempt("history", self._remember, self._history, judgement, features, baseline_id, alarmed)
         self.frames = first + len(frames)
         self._baseline_alarms.follow(explain, judged=judgement.judged and frames.phases[-1] == STEADY)
-        if self._baseline.settle(regime):
-            events += self._baseline_alarms.report_changed(float(frames.ts[-1]), self.frames - 1)
+        if judged:
+            events += attempt("baseline", self._settle, regime, float(frames.ts[-1])) or []
         running = frames.phases != STOPPED
         return Outcome(
-            events,
-            frames.ts,
-            probabilities,
-            decisions,
-            raised[:, abnormal],
-            running,
-            judgement.severity,
-            frames.readings,
+            events, frames.stamps, *named, raised[:, abnormal], running, judgement.severity, frames.readings
         )
+
+    def _judge(self, regime: int, frames: Checked) -> Judgement:
+        frames = frames[0 : self._baseline.room(regime, frames)]
+        return self._baseline.judge(regime, frames, self._alarm_set.alarms["abnormal"].raised)
+
+    def _name(
+        self,
+        faults: FaultModel,
+        frames: Checked,
+        features: Floats,
+        baseline_id: int,
+        verdicts: Codes,
+        shown: list[int],
+    ) -> tuple[Floats, np.ndarray]:
+        """Fill in the faults' verdicts. Returns their probabilities and decisions."""
+        probabilities, decisions = faults.predict(frames.ts, features, baseline_id, frames.labels)
+        self._alarm_set.judge_faults(probabilities, decisions, verdicts, shown)
+        if not self._alignment.ready(faults.model, baseline_id):
+            verdicts[:, : self._alarm_set.abnormal_column] = PAUSE
+        return probabilities, decisions
+
+    def _remember(
+        self, history: History, judgement: Judgement, features: Floats, baseline_id: int, alarmed: np.ndarray
+    ) -> None:
+        frames = judgement.frames
+        suspect = alarmed.any(axis=1) | (frames.labels == 1).any(axis=1)
+        if judgement.judged:
+            suspect |= judgement.verdicts >= HOLD
+        steady = frames.phases == STEADY
+        rows = frames.ts[steady], features[steady]
+        history.append(self._features.names, *rows, baseline_id, judgement.judged, suspect[steady])
+
+    def _settle(self, regime: int, ts: float) -> list[Event]:
+        reviewed = self._baseline.settle(regime)
+        return [*self._baseline_alarms.report_changed(ts, self.frames - 1)] if reviewed else []
 
     def _drifts(self, frames: Checked, shifts: list[tuple[int, list[str]]]) -> list[Event]:
         found: list[tuple[int, Any, list[str], str]] = (
@@ -404,19 +443,3 @@ class Monitor:
             )
             for row, kind, moved, action in found
         ]
-
-    def _joined(self, parts: list[Outcome]) -> Outcome:
-        if not parts:
-            none = np.empty((0, len(self.settings.labels)))
-            return Outcome(
-                [],
-                np.empty(0),
-                none,
-                none > 0,
-                np.empty(0, bool),
-                np.empty(0, bool),
-                np.empty(0),
-                np.empty((0, len(self.settings.signals))),
-            )
-        arrays = [np.concatenate([getattr(part, field) for part in parts]) for field in Outcome.__slots__[1:]]
-        return Outcome([event for part in parts for event in part.events], *arrays)

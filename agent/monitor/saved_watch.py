@@ -7,8 +7,8 @@ from agent.monitor.baseline.format1 import OldBaseline, migrate
 from agent.monitor.saving import format_of, pack, unpack
 from agent.monitor.settings import MonitorSettings
 from agent.monitor.signals.checks import SavedSignals
+from agent.monitor.signals.clock_kernel import Clock
 from agent.monitor.signals.features import SavedFeatures
-from agent.monitor.signals.timing_kernel import Clock
 
 FORMAT = 2
 

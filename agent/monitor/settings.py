@@ -122,14 +122,19 @@ class SensorSettings(Section, frozen=True):
 
 
 class RunGate(Section, frozen=True):
-    """The machine runs while `channel` is above `above`, and is judged from `settle` after each start."""
+    """The machine runs while `channel` is above `above`, and is judged from `settle` after each start.
+
+    A stop that outlasts `longest_stop` is a problem, since a sensor that has died at zero looks the same.
+    """
 
     channel: str
     above: float = 0.5
     settle: Duration = "5m"
+    longest_stop: Duration = "3d"
 
     def __post_init__(self) -> None:
         seconds(self.settle)
+        seconds(self.longest_stop)
 
 
 class Regime(Section, frozen=True):

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from agent.errors import InputError
-from agent.monitor.monitor import Outcome
+from agent.monitor.outcome import Outcome
 from agent.replay.job import Job
 from agent.replay.logs.names import unused
 

@@ -10,7 +10,8 @@ import numpy as np
 from agent.errors import InputError
 from agent.monitor.faults.labels import Label
 from agent.monitor.frames import Frames
-from agent.monitor.monitor import Monitor, Outcome
+from agent.monitor.monitor import Monitor
+from agent.monitor.outcome import Outcome
 from agent.replay.logs.options import Notes
 from agent.times import CALENDAR_START
 

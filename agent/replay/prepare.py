@@ -41,7 +41,7 @@ class Prepared:
 def prepare(job: Job, notes: Notes, cleanup: ExitStack) -> Prepared:
     asset, configured = _configured(job)
     model = _load_model(job.model) if job.model else None
-    tables = [open_table(_rereadable(path, job, cleanup)) for path in job.logs]
+    tables = [open_table(_rereadable(path, job, cleanup), configured) for path in job.logs]
     orders = []
     if job.orders:
         orders = read_orders(_rereadable(job.orders, job, cleanup), notes, job.reading.date_order, asset)

@@ -10,7 +10,7 @@ import numpy as np
 from agent.monitor.events import AlarmEvent, DriftEvent, Event, Evidence
 from agent.monitor.faults.labels import Label
 from agent.monitor.frames import Floats, Frames
-from agent.monitor.monitor import Outcome
+from agent.monitor.outcome import Outcome
 from agent.monitor.settings import MonitorSettings
 from agent.replay.event_scores import EventScorer, Flags
 from agent.times import seconds

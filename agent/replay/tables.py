@@ -206,9 +206,10 @@ def _alarm_row(name: str, alarms: Alarms) -> list[str]:
 
 
 def _evidence(evidence: Evidence) -> str:
+    value, baseline = evidence.figures()
     parts = [evidence.channel]
-    parts += [] if evidence.value is None else [f"{evidence.value:.4g}"]
-    parts += [] if evidence.baseline is None else [f"against {evidence.baseline:.4g}"]
+    parts += [value] if value else []
+    parts += [f"against {baseline}"] if baseline else []
     parts += [f"({evidence.note})"] if evidence.note else []
     return " ".join(parts)
 

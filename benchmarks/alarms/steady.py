@@ -3,7 +3,8 @@
 import numpy as np
 
 from agent.monitor.frames import Floats
-from agent.monitor.monitor import Monitor, Outcome
+from agent.monitor.monitor import Monitor
+from agent.monitor.outcome import Outcome
 from agent.monitor.settings import BaselineSettings, MonitorSettings
 from agent.simulator.scenario import Scenario
 from benchmarks.alarms.synthetic import noise, nuisances, numbered

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from agent.errors import InputError
+from agent.monitor.events import Evidence
 from agent.monitor.monitor import Monitor
 from tests.support.monitors import Rig, settings
 
@@ -78,4 +79,10 @@ def test_a_threshold_replaces_the_models_own():
 
 
 def test_no_data_before_any_frame_has_the_wall_time():
-    assert [event.ts for event in Monitor(LIMITED).tick(900, 1767225600)] == [1767225600]
+    assert [event.ts for event in Monitor(LIMITED).tick(7200, 1767225600)] == [1767225600]
+
+
+def test_evidence_has_the_digits_that_tell_a_reading_from_what_was_expected():
+    assert Evidence("temp", 2388.31, 2388.02).figures() == ("2388.3", "2388")
+    assert Evidence("temp", 1 / 3, 1 / 3).figures() == ("0.3333", "0.3333")
+    assert Evidence("temp", 71.23456).figures() == ("71.23", None)

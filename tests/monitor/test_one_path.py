@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 
 from agent.errors import InputError
-from agent.monitor.frames import FrameBuilder, Frames
+from agent.monitor.frames import FrameBuilder
 from agent.monitor.monitor import Monitor
 from agent.simulator.machine import simulate
 from agent.simulator.scenario import Scenario
 from agent.simulator.settings import monitor_settings
 from agent.store.history import SqliteHistory
 from ihomer_lite import IHomerPlus
-from tests.support.monitors import CHANNELS, START, Rig, settings
+from tests.support.monitors import CHANNELS, Rig, settings
 
 MACHINE = simulate(Scenario(duration="45d", fault_every="8d", wear_time="3d", order_share=1, quiet="12d"))
 SETTINGS = msgspec.structs.replace(monitor_settings(), windows={"vibration": 12})
@@ -80,34 +80,6 @@ def test_a_change_of_learner_never_discards_a_model_silently():
     assert rig.monitor.reconfigured(settings()).reconfigured(rig.monitor.settings).model.rows_learnt == 10
 
 
-def times(ts, arrival):
-    monitor = Monitor(settings())
-    ts, arrival = np.broadcast_arrays(np.array(ts, float), np.array(arrival, float))
-    outcome = monitor.process(Frames(ts, arrival, np.ones((len(ts), 4)), np.ones((len(ts), 0))))
-    return outcome.ts.tolist(), monitor
-
-
-def test_frames_without_a_time_get_their_arrival_or_a_minute_each():
-    assert times(np.nan, [START, START + 5])[0] == [START, START + 5]
-    assert times([START, np.nan, np.nan], np.nan)[0] == [START, START + 60, START + 120]
-
-
-def test_uptime_is_anchored_to_arrival_through_a_backlog_and_a_reboot():
-    live = np.arange(20.0)
-    ts, _ = times([*(5000 + live * 1000), 25_000, 26_000, 100], [*(START + live), *[START + 90] * 3])
-    assert ts == pytest.approx([*(START + live), START + 20, START + 21, START + 90], abs=0.05, rel=0)
-
-
-def test_millis_stays_uptime_when_it_grows_as_large_as_a_date():
-    live = np.arange(10.0)
-    assert times(1e9 - 5000 + live * 1000, START + live)[0] == pytest.approx(START + live, abs=0.05, rel=0)
-
-
-def test_a_board_that_has_learnt_the_date_is_believed_from_then_on():
-    later = START + START / 1000  # when its millis() would have equalled the date
-    assert times([0, START, later - 50], [START, START + 1, later])[0] == [START, START, later - 50]
-
-
 def test_frames_that_only_report_faults_give_the_same_result_in_any_batches():
     def probabilities(batch):
         rig = Rig(Monitor(settings(labels=["bearing"]), SqliteHistory(None, 2**20)))
@@ -122,15 +94,6 @@ def test_frames_that_only_report_faults_give_the_same_result_in_any_batches():
 def test_a_label_cannot_take_the_name_of_a_channels_alarm():
     with pytest.raises(msgspec.ValidationError, match="cannot be called 'sensor:vib'"):
         settings(labels=["sensor:vib"])
-
-
-def test_time_that_steps_back_or_leaps_is_counted_and_is_not_running_time():
-    _, monitor = times([START, START + 1, START - 86400, START - 86399, START + 9e6], np.nan)
-    assert (monitor.frames, monitor.counters["clock_steps_back"], monitor.counters["clock_leaps"]) == (
-        5,
-        1,
-        1,
-    )
 
 
 def test_windows_and_categories_become_features():

@@ -10,9 +10,11 @@ from agent.monitor.alarms.debounce_kernel import (
     CLEAR,
     HOLD,
     LINGER,
+    PAUSE,
     RAISE,
     debounce,
     judge_faults,
+    judge_limits,
     judge_sensors,
 )
 from agent.monitor.alarms.lifecycle import Alarm
@@ -21,7 +23,7 @@ from agent.monitor.events import AlarmChange, AlarmEvent, AlarmKind, AlarmStatus
 from agent.monitor.frames import Codes, Floats
 from agent.monitor.settings import MonitorSettings, Span
 from agent.monitor.signals.checks import Checked
-from agent.monitor.signals.timing_kernel import SHIFTING, STARTING, STEADY
+from agent.monitor.signals.timing_kernel import LATE, SHIFTING, STARTING, STEADY, STOPPED, UNGATED
 
 # The phase from which each kind of alarm is judged. Below it an alarm stays as it is: a worn bearing is not
 # mended by a night's stop.
@@ -31,7 +33,9 @@ _JUDGED_FROM = {
     "limit": SHIFTING,
     "warning": SHIFTING,
     "sensor": STARTING,
+    "not-judged": STOPPED,
 }
+_UNJUDGED_BOUNDS = np.array([[-np.inf, -np.inf, 0, 0.999]])  # It holds until all has been made up for.
 # [the baseline's verdict, the model's] -> the fault's. While readings are as expected, only weather or load
 # can resemble the fault. While they are not, a change of load must not make its name flicker.
 _WITH_BASELINE = np.array(
@@ -44,10 +48,14 @@ class SavedAlarmSet(msgspec.Struct):
     streaks: dict[str, float]
     weakest: dict[str, float]
     streak_seconds: dict[str, float] = {}
+    skew: float = 0
 
 
 class AlarmSet:
-    """Verdicts have a column per alarm: the faults, `abnormal`, the limits and warnings, then the sensors."""
+    """Verdicts have a column for each fault, `abnormal`, each limit, warning and sensor, and `not-judged`.
+
+    A shelf lasts for steady time, so its end moves along when the asset's clock is set.
+    """
 
     def __init__(self, settings: MonitorSettings, saved: SavedAlarmSet | None) -> None:
         self._settings, self._limits = settings, FixedLimits(settings)
@@ -57,6 +65,7 @@ class AlarmSet:
             "abnormal": "abnormal",
             **self._limits.kinds,
             **dict.fromkeys((f"sensor:{name}" for name in settings.inputs), "sensor"),
+            "not-judged": "not-judged",
             "changed": "changed",
             "no-data": "no-data",
         }
@@ -81,22 +90,32 @@ class AlarmSet:
         self.abnormal_column = len(settings.labels)
         self._weakest = np.array([saved.weakest.get(label, 0.0) for label in settings.labels])
         self._thresholds = np.array([settings.thresholds.get(label, np.nan) for label in settings.labels])
-        self._sensor_count = len(settings.inputs)  # a derived channel has no sensor of its own
+        self._first_sensor = self.abnormal_column + 1 + len(self._limits.kinds)
+        self._skew = saved.skew  # of the clock by which the shelves' ends are given
         self.probabilities = np.zeros(len(settings.labels))
         self.revision = 0
 
     @property
     def limit_streaks(self) -> bytes:
-        first = self.abnormal_column + 1
-        return self._debouncing[first : first + len(self._limits.kinds)].tobytes()
+        return self._debouncing[self.abnormal_column + 1 : self._first_sensor].tobytes()
 
-    def new_verdicts(self, frames: Checked) -> Codes:
-        """Verdicts with the limits and sensors filled in."""
-        verdicts = np.zeros((len(frames), len(self._debounced)), np.uint8)
-        sensors = verdicts.shape[1] - self._sensor_count
-        judge_sensors(frames.health, verdicts[:, sensors:])
+    def new_verdicts(self, frames: Checked, judged: Codes | None) -> Codes:
+        """All but the faults'. `judged` are the verdicts on `abnormal`, or None if the baseline failed."""
+        verdicts, abnormal = np.zeros((len(frames), len(self._debounced)), np.uint8), self.abnormal_column
+        sensors = verdicts[:, self._first_sensor : -1]  # A derived channel has no sensor of its own.
+        judge_sensors(frames.health, sensors)
+        ungated = None
+        if np.count_nonzero(frames.doubts):
+            ungated = frames.doubts == UNGATED
+            sensors[ungated] = PAUSE
         if self._limits.kinds:
-            self._limits.judge(frames, verdicts[:, self.abnormal_column + 1 : sensors])
+            self._limits.judge(frames, verdicts[:, abnormal + 1 : self._first_sensor], ungated)
+        if judged is None:
+            verdicts[:, abnormal], verdicts[:, -1] = PAUSE, RAISE
+        else:
+            verdicts[:, abnormal] = judged
+            if self._settings.run or self._settings.regime:
+                judge_limits(frames.unjudged[:, None], _UNJUDGED_BOUNDS, verdicts[:, -1:])
         return verdicts
 
     def judge_faults(
@@ -123,11 +142,15 @@ class AlarmSet:
 
         `escalations` gives the rows at which `abnormal` escalates, each with the channel that made it.
         """
-        raised = np.empty(verdicts.shape, np.uint8)
+        raised, phases = np.empty(verdicts.shape, np.uint8), frames.phases
+        if np.count_nonzero(frames.doubts):
+            # A backlog may raise an alarm, but must not clear or delay what live frames show.
+            verdicts[(frames.doubts == LATE)[:, None] & (verdicts != RAISE)] = PAUSE
+            phases = np.where(frames.doubts == UNGATED, np.uint8(SHIFTING), phases)
         changes = debounce(
-            verdicts, frames.elapsed, frames.phases, self._judged_from, self._delays, self._debouncing, raised
+            verdicts, frames.elapsed, phases, self._judged_from, self._delays, self._debouncing, raised
         )
-        events = self.expire(float(frames.ts[0]), first)
+        events = self.expire(float(frames.steady_time[0]), float(frames.ts[0]), first)
         worse = dict(escalations(self.alarms["abnormal"].raised, raised[:, self.abnormal_column]))
         for row, column in sorted(changes + [(row, self.abnormal_column) for row in worse]):
             alarm, ts, self.probabilities = self._debounced[column], float(frames.ts[row]), probabilities[row]
@@ -141,20 +164,25 @@ class AlarmSet:
         self.probabilities = probabilities[-1].copy()
         return events, raised.view(bool)
 
-    def room(self, ts: Floats) -> int:
-        """How many of the coming frames may pass before a shelf needs looking at again."""
-        room = len(ts)
-        for alarm in self._shelved:
-            until = alarm.shelved_until or 0
-            due = (ts[1:] >= until) | (ts[1:] < ts[:-1]) | (ts[0] + alarm.shelved_for < until)
-            room = min(room, int(due.argmax()) + 1) if due.any() else room
-        return room
+    def room(self, steady_time: Floats) -> int:
+        """How many of the coming frames may pass before a shelf ends."""
+        if not self._shelved:
+            return len(steady_time)
+        until = min(alarm.shelved_until or 0 for alarm in self._shelved)
+        return int(np.searchsorted(steady_time[1:] + self._skew, until)) + 1
 
-    def expire(self, ts: float, frame: int) -> list[AlarmEvent]:
+    def follow(self, skew: float) -> None:
+        """Give the shelves' ends by a clock that is `skew` ahead of steady time."""
+        for alarm in self._shelved:
+            if alarm.shelved_until is not None:
+                alarm.shelved_until += skew - self._skew
+        self._skew = skew
+
+    def expire(self, steady_time: float, ts: float, frame: int) -> list[AlarmEvent]:
         """End the shelves whose time is up, and the alarms whose settings have gone."""
         if not self._shelved and not self._orphans:
             return []
-        changes = [(alarm, alarm.expire(ts)) for alarm in self._shelved]
+        changes = [(alarm, alarm.expire(steady_time + self._skew)) for alarm in self._shelved]
         changes += [(alarm, alarm.clear(ts)) for alarm in self._orphans]
         self._orphans = []
         return [
@@ -193,4 +221,4 @@ class AlarmSet:
             for counts in self._debouncing.T[1:].tolist()
         )
         weakest = dict(zip(self._settings.labels, self._weakest.tolist(), strict=True))
-        return SavedAlarmSet(alarms + self._orphans, streaks, weakest, seconds)
+        return SavedAlarmSet(alarms + self._orphans, streaks, weakest, seconds, self._skew)

@@ -15,7 +15,7 @@ from agent.monitor.events import ChannelTrend, Evidence
 from agent.monitor.settings import MonitorSettings
 from agent.monitor.signals.checks import bounds
 from agent.monitor.signals.sensors_kernel import ERROR_VALUE, OUT_OF_RANGE, SILENT, STUCK, SUSPECT
-from agent.monitor.signals.timing_kernel import STEADY
+from agent.monitor.signals.timing_kernel import SHIFTING, STARTING, STEADY, STOPPED, UNGATED
 
 _MOST_CHANNELS = 5
 _SENSOR_NOTES = {
@@ -24,6 +24,11 @@ _SENSOR_NOTES = {
     OUT_OF_RANGE: "out of range",
     SUSPECT: "error value",
     ERROR_VALUE: "error value",
+}
+_UNJUDGED_NOTES = {
+    STOPPED: "no reading for longer than run.longest_stop, so a start would go unseen",
+    STARTING: "the machine stops again before run.settle is over",
+    SHIFTING: "the regime changes again before regime.settle is over",
 }
 _SPANS = {SHORT: "just now", MEDIUM: "lately", LONG: "for some time"}
 
@@ -57,6 +62,8 @@ class Explainer:
             low, high = bounds(self._settings.limits[channel].tier(alarm.kind), math.inf)
             note = f"below {low:g}" if frames.given[row, column] < low else f"above {high:g}"
             return [self._of(signals, row, column, note)]
+        if alarm.kind == "not-judged":
+            return [self._why_unjudged(signals, row)]
         if alarm.kind == "fault":
             usual = np.array([self._usual(signals, row, column) for column in range(len(signals))]).T
             weights = np.nan_to_num(np.abs(frames.readings[row] - usual[0]) / usual[1])
@@ -99,6 +106,18 @@ class Explainer:
                 self._settings.signals, *(row.tolist() for row in rows), strict=True
             )
         }
+
+    def _why_unjudged(self, signals: list[str], row: int) -> Evidence:
+        frames, run, regime = self._judgement.frames, self._settings.run, self._settings.regime
+        gate = (run if frames.phases[row] < SHIFTING else regime) or run or regime
+        if not gate or frames.unjudged[row] < 0.999:
+            return Evidence("baseline", None, note="it fails on every frame")
+        # Short runs may have used up the patience by the time of a stop.
+        short_runs = gate is run and frames.doubts[row] != UNGATED
+        note = _UNJUDGED_NOTES[STARTING if short_runs else STOPPED if gate is run else SHIFTING]
+        return Evidence(
+            gate.channel, _finite(float(frames.given[row, signals.index(gate.channel)])), note=note
+        )
 
     def _usual(self, signals: list[str], row: int, column: int) -> tuple[float, float]:
         judgement = self._judgement

@@ -74,7 +74,6 @@ class Alarm(msgspec.Struct):
         return "unshelved"
 
     def expire(self, ts: float) -> AlarmChange | None:
-        # A clock that steps back must not stretch the shelf by more than its own length.
-        latest = ts + self.shelved_for
-        self.shelved_until = latest if self.shelved_until is None else min(self.shelved_until, latest)
+        if self.shelved_until is None:
+            self.shelved_until = ts + self.shelved_for
         return self.unshelve() if ts >= self.shelved_until else None

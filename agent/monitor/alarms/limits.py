@@ -28,12 +28,14 @@ class FixedLimits:
         self._bounds = np.array([_with_deadband(limit.tier(kind), deadband) for kind, _, limit in tiers])
         self._plausible = np.array([_largest_plausible(limit) for *_, limit in tiers])
 
-    def judge(self, frames: Checked, verdicts: Codes) -> None:
+    def judge(self, frames: Checked, verdicts: Codes, ungated: np.ndarray | None) -> None:
         values = frames.readings.take(self._columns, axis=1)
         suspect = frames.health.take(self._columns, axis=1) == SUSPECT
         if suspect.any():  # A guess that a true reading is an error value must not silence its limit.
             given = frames.given.take(self._columns, axis=1)
             values = np.where(suspect & (np.abs(given) <= self._plausible), given, values)
+        if ungated is not None:  # A machine that may be standing is below its low limits by nature.
+            values[ungated[:, None] & (values < self._bounds[:, 1])] = np.nan
         judge_limits(values, self._bounds, verdicts)
 
 

@@ -8,19 +8,27 @@ import numpy as np
 from agent.monitor.frames import Codes, Floats, Frames
 from agent.monitor.saving import Table
 from agent.monitor.settings import MonitorSettings, Range, Span
+from agent.monitor.signals.clock_kernel import STAMP, TIMES, Clock, mark_superseded
 from agent.monitor.signals.derived import DerivedChannels
 from agent.monitor.signals.sensors_kernel import SensorCheck
-from agent.monitor.signals.timing_kernel import STEADY, Clock, PhaseGate
+from agent.monitor.signals.timing_kernel import STEADY, GateRules, PhaseGate
 from agent.monitor.signals.values_kernel import LARGEST_READING, ValueCheck
 from agent.times import seconds
+
+_EDGE_DEADBAND = 0.02  # of a regime's edge; at most a quarter of the way to the next
 
 
 @dataclass(frozen=True, slots=True)
 class Checked:
     """Frames after the first stage."""
 
-    ts: Floats  # (n,) the asset's time
-    elapsed: Floats  # (n,) seconds that each frame stands for
+    stamps: Floats  # (n,) the frames' own times, as Unix time
+    ts: Floats  # (n,) the same, but the asset's time for a frame that is out of step
+    elapsed: Floats  # (n,) seconds of running that each frame stands for
+    gaps: Floats  # (n,) seconds since the frame before, outages included
+    steady_time: Floats  # (n,) never steps back, and leaps only over time that has surely passed
+    unjudged: Floats  # (n,) from 0 to 1, at which the run gate and the regimes hide too much running
+    doubts: Codes  # (n,) 0, LATE or UNGATED
     phases: Codes  # (n,) STOPPED ... STEADY
     regimes: Codes  # (n,)
     given: Floats  # (n, signals) as they came, or derived from that
@@ -34,9 +42,9 @@ class Checked:
         count = len(ts)
         phases, regimes = np.full(count, STEADY, np.uint8), np.zeros(count, np.uint8)
         health, labels = np.zeros(readings.shape, np.uint8), np.empty((count, 0))
-        return cls(
-            ts, np.full(count, elapsed, np.float64), phases, regimes, readings, readings, health, labels
-        )
+        spans, gaps = np.full(count, elapsed, np.float64), np.diff(ts, prepend=ts[:1])
+        times = ts, ts, spans, gaps, ts, np.zeros(count)
+        return cls(*times, np.zeros(count, np.uint8), phases, regimes, readings, readings, health, labels)
 
     def __len__(self) -> int:
         return len(self.ts)
@@ -52,6 +60,7 @@ class SavedSignals(msgspec.Struct):
     gate: list[float]
     sensors: Table
     values: Table | None = None
+    live: Table | None = None
 
 
 def bounds(allowed: Range | None, unbounded: float) -> tuple[float, float]:
@@ -61,28 +70,21 @@ def bounds(allowed: Range | None, unbounded: float) -> tuple[float, float]:
 
 class Signals:
     def __init__(self, settings: MonitorSettings, saved: SavedSignals | None) -> None:
-        self._inputs, signals = settings.inputs, settings.signals
+        self._inputs, self._signals = settings.inputs, settings.signals
         self.clock = Clock(*saved.clock) if saved else Clock()
         self.gate = PhaseGate(*saved.gate) if saved else PhaseGate()
         self._sensors = _restored(saved.sensors if saved else None, SensorCheck.ROWS, self._inputs)
         self._values = _restored(saved.values if saved else None, ValueCheck.ROWS, self._inputs)
+        self._live = _restored(saved.live if saved else None, 1, self._inputs)
         self._derived = DerivedChannels(settings) if settings.derived else None
+        self._last_readings = np.full(len(self._signals), np.nan)
 
-        run, regime, sensors = settings.run, settings.regime, settings.sensors
-        self._run = (signals.index(run.channel), run.above, seconds(run.settle)) if run else (-1, 0.0, 0.0)
-        self._regime = (-1, np.empty(0), 0.0)
-        if regime:
-            edges = sorted(regime.edges) or range(1, len(settings.categories[regime.channel]))
-            self._regime = (
-                signals.index(regime.channel),
-                np.array(edges, dtype=float),
-                seconds(regime.settle),
-            )
-        if not run:
-            self.gate.running = 1
-        if not regime:
-            self.gate.regime = -1
-        self._gate_is_derived = max(self._run[0], self._regime[0]) >= len(self._inputs)
+        self._rules, sensors = _gate_rules(settings), settings.sensors
+        if not settings.run:
+            self.gate.running, self.gate.ungated, self.gate.starting_for = 1, 0, 0
+        if not settings.regime or self.gate.regime > len(self._rules.edges):
+            self.gate.regime, self.gate.shifting_for = -1, 0
+        self._gate_is_derived = max(self._rules.run_column, self._rules.regime_column) >= len(self._inputs)
 
         low, high = np.array(
             [bounds(sensors.ranges.get(name), LARGEST_READING) for name in self._inputs], float
@@ -90,32 +92,70 @@ class Signals:
         self._value_check = ValueCheck(self._values, low, high, _own_error_values(settings))
         youth = Span(settings.baseline.frames, seconds(settings.baseline.duration))
         patience = Span.of(sensors.stuck_after), Span.of(sensors.silent_after)
-        self._sensor_check = SensorCheck(self._sensors, *patience, youth, len(settings.channels), bool(run))
+        self._sensor_check = SensorCheck(
+            self._sensors, *patience, youth, len(settings.channels), bool(settings.run)
+        )
+
+    @property
+    def regime(self) -> int:
+        return max(int(self.gate.regime), 0)
+
+    @property
+    def unheard(self) -> list[str]:
+        """The channels that have given no reading, and are not yet called silent."""
+        return [self._inputs[column] for column in self._sensor_check.unheard()]
+
+    def last_reading(self, name: str) -> float:
+        return float(self._last_readings[self._signals.index(name)])
 
     def check(self, frames: Frames) -> Checked:
         count = len(frames)
-        ts, elapsed = np.array(frames.ts, dtype=np.float64), np.empty(count)
+        times, (doubts, phases, regimes) = np.zeros((TIMES + 1, count)), np.zeros((3, count), np.uint8)
+        times[STAMP] = frames.ts
+        stamps, ts, elapsed, gaps, steady_time, unjudged = times
         readings = np.array(frames.readings, dtype=np.float64, order="C")
         if readings.shape != (count, len(self._inputs)) or len(frames.arrival) != count:
             raise ValueError(f"expected {count} frames of {len(self._inputs)} readings, not {readings.shape}")
-        self.clock.advance(ts, np.array(frames.arrival, dtype=np.float64), elapsed)
+        self.clock.advance(times, np.array(frames.arrival, dtype=np.float64), doubts)
+        mark_superseded(readings, doubts, self._live[0])
         health = np.zeros(readings.shape, np.uint8)
         self._value_check.check(readings, health)  # before the gate, which an error value must not move
-        phases, regimes = np.empty(count, np.uint8), np.empty(count, np.uint8)
         gating = self._derived.values(readings) if self._derived and self._gate_is_derived else readings
-        self.gate.advance(gating, elapsed, *self._run, *self._regime, phases, regimes)
+        self.gate.advance(self._rules, gating, elapsed, doubts, phases, regimes, unjudged)
         self._sensor_check.check(readings, elapsed, phases, health)
         given = frames.readings
         if self._derived:
             given, (readings, health) = self._derived.values(given), self._derived.checked(readings, health)
-        return Checked(ts, elapsed, phases, regimes, given, readings, health, frames.labels)
+        if count and not self.gate.running:
+            self._last_readings = np.where(np.isnan(readings[-1]), self._last_readings, readings[-1])
+        timing = stamps, ts, elapsed, gaps, steady_time, unjudged, doubts, phases, regimes
+        return Checked(*timing, given, readings, health, frames.labels)
 
     def forget_habits(self) -> None:
         self._sensors[:] = 0
 
     def saved(self) -> SavedSignals:
-        tables = Table(self._inputs, self._sensors), Table(self._inputs, self._values)
+        tables = (Table(self._inputs, state) for state in (self._sensors, self._values, self._live))
         return SavedSignals(list(astuple(self.clock)), list(astuple(self.gate)), *tables)
+
+
+def _gate_rules(settings: MonitorSettings) -> GateRules:
+    run, regime, rules = settings.run, settings.regime, GateRules(edges=np.empty(0), deadbands=np.empty(0))
+    if run:
+        rules.run_column, rules.above = settings.signals.index(run.channel), run.above
+        rules.start_settle, rules.longest_stop = seconds(run.settle), seconds(run.longest_stop)
+        rules.silent_frames, rules.silent_seconds = Span.of(settings.sensors.silent_after)
+    if regime:
+        rules.regime_column, rules.shift_settle = (
+            settings.signals.index(regime.channel),
+            seconds(regime.settle),
+        )
+        edges = sorted(regime.edges) or range(1, len(settings.categories[regime.channel]))
+        rules.edges = np.array(edges, dtype=float)
+        room = np.diff(rules.edges, prepend=-np.inf, append=np.inf) / 4
+        deadbands = np.minimum(_EDGE_DEADBAND * np.abs(rules.edges), np.minimum(room[:-1], room[1:]))
+        rules.deadbands = deadbands * bool(regime.edges)
+    return rules
 
 
 def _restored(table: Table | None, rows: int, inputs: list[str]) -> Floats:

@@ -14,6 +14,8 @@ _sound = cython.declare(cython.uchar, SOUND)
 _doubted = cython.declare(cython.uchar, DOUBTED)
 _stuck = cython.declare(cython.uchar, STUCK)
 _silent = cython.declare(cython.uchar, SILENT)
+_lively_from = cython.declare(cython.double, 50)  # changes; fewer say too little of a channel's habits
+_first_wait = cython.declare(cython.double, 7200)  # for a channel whose pace is not known: it may be hourly
 
 
 @cython.final
@@ -82,6 +84,27 @@ class SensorCheck:
                         self._absent(channel) if isnan(value) else self._present(channel, value, wild)
                     )
 
+    def unheard(self) -> list[int]:
+        """The channels that would be silent by now, were they not given time for a first reading."""
+        return [
+            channel
+            for channel in range(self.first_burst)
+            if self.changes[channel] + self.repeats[channel] == 0
+            and self._long_gap(channel)
+            and self._awaited(channel)
+        ]
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def _awaited(self, channel: cython.Py_ssize_t) -> cython.bint:
+        """It takes two readings to know how often they come."""
+        readings: cython.double = self.changes[channel] + self.repeats[channel]
+        if readings >= 2:
+            return False
+        if self._young(channel) and (readings != 0 or channel >= self.first_burst):
+            return True
+        return self.age[channel] - self.heard_at[channel] < _first_wait
+
     @cython.cfunc
     @cython.exceptval(check=False)
     def _young(self, channel: cython.Py_ssize_t) -> cython.bint:
@@ -108,8 +131,8 @@ class SensorCheck:
     @cython.exceptval(check=False)
     def _absent(self, channel: cython.Py_ssize_t) -> cython.uchar:
         self.gap[channel] += 1
-        if channel >= self.first_burst and self.changes[channel] < 2 and self._young(channel):
-            return _sound  # It takes two bursts to know how often they come.
+        if self._awaited(channel):
+            return _sound
         unusual: cython.bint = self.gap[channel] >= 4 * self.usual_gap[channel]
         return _silent if unusual and self._long_gap(channel) else _sound
 
@@ -119,7 +142,9 @@ class SensorCheck:
     def _present(self, channel: cython.Py_ssize_t, value: cython.double, wild: cython.bint) -> cython.uchar:
         # While a sensor is young, any gap or run of equal values that ends is taken as its habit.
         young: cython.bint = self._young(channel)
-        if self.gap[channel] > self.usual_gap[channel] and (young or not self._long_gap(channel)):
+        if self.gap[channel] > self.usual_gap[channel] and (
+            young or self._awaited(channel) or not self._long_gap(channel)
+        ):
             self.usual_gap[channel] = self.gap[channel]
         self.gap[channel], self.heard_at[channel] = 0, self.age[channel]
         if value != self.last[channel]:
@@ -129,13 +154,13 @@ class SensorCheck:
         self.repeats[channel] += 1
         if value == 0 and not self.gated:
             return _sound  # a stop
-        if wild and usual < 15:  # unless the channel is known to park
+        if wild and usual < 15 and self.changes[channel] >= _lively_from:  # unless it is known to park
             return _stuck
         # Set points and status flags hold still by nature, so only a lively channel can be stuck.
         readings_before: cython.double = (
             self.frames[channel] / (1 + self.usual_gap[channel]) - self.repeats[channel]
         )
-        if self.changes[channel] < max(50, (0.9 if young else 0.05) * readings_before):
+        if self.changes[channel] < max(_lively_from, (0.9 if young else 0.05) * readings_before):
             return _sound
         if self._long_run(channel):
             return _stuck

@@ -1,127 +1,152 @@
-"""Per-frame loops that give a frame its time and its phase: the asset's clock and the run gate."""
+"""The per-frame loop that gives each frame its phase and its regime."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import cython
 from cython.cimports.libc.math import NAN, fabs, isnan
 
-from agent.times import CALENDAR_END, CALENDAR_START
-
 # A frame's phase. Only a steady frame is judged against the baseline.
 STOPPED, STARTING, SHIFTING, STEADY = range(4)
+# What is in doubt about a frame: it is out of step with the asset's time, or nothing says that it is stopped.
+LATE, UNGATED = 1, 2
 
-_calendar_start = cython.declare(cython.double, CALENDAR_START)
-_calendar_end = cython.declare(cython.double, CALENDAR_END)
+_stopped = cython.declare(cython.uchar, STOPPED)
+_starting = cython.declare(cython.uchar, STARTING)
+_shifting = cython.declare(cython.uchar, SHIFTING)
+_steady = cython.declare(cython.uchar, STEADY)
+_ungated = cython.declare(cython.uchar, UNGATED)
+_frames_to_creep_over = cython.declare(cython.double, 8)
+_repaid = cython.declare(cython.double, 10)  # To be judged for a tenth of the running time is enough.
 
 
+@cython.final
 @cython.cclass
 @dataclass
-class Clock:
-    """An asset's time, taken from its frames."""
+class GateRules:
+    """A column of -1 is unused. Times are in seconds."""
 
-    now: cython.double = NAN
-    interval: cython.double = NAN  # the usual time between frames
-    steps_back: cython.double = 0
-    leaps: cython.double = 0
-    uptime: cython.double = NAN  # the board's last millis(), in seconds
-    uptime_offset: cython.double = 0
-    uptime_proven: cython.double = 0  # how long the uptime has kept pace with arrivals
-
-    def advance(
-        self, ts: cython.double[::1], arrival: cython.double[::1], elapsed: cython.double[::1]
-    ) -> None:
-        """Rewrite `ts` as the asset's time. `elapsed` gets the time that each frame stands for."""
-        row: cython.Py_ssize_t
-        for row in range(ts.shape[0]):
-            time: cython.double = ts[row]
-            unstamped: cython.double = arrival[row]
-            if isnan(unstamped):
-                unstamped = 0 if isnan(self.now) else self.now + 60
-            # After 11.6 days millis() looks like a date, but it still keeps pace with arrivals.
-            counts_on: cython.bint = (
-                time / 1000 >= self.uptime and fabs(time / 1000 + self.uptime_offset - unstamped) < 86400
-            )
-            if _calendar_start <= time <= _calendar_end and not counts_on:
-                self.uptime = NAN
-            else:
-                is_uptime: cython.bint = 0 <= time < 1e11
-                time = self._from_uptime(time / 1000, arrival[row], unstamped) if is_uptime else unstamped
-            elapsed[row] = self._credit(time - self.now)
-            ts[row] = self.now = time
-
-    @cython.cfunc
-    def _from_uptime(
-        self, uptime: cython.double, arrival: cython.double, unstamped: cython.double
-    ) -> cython.double:
-        step: cython.double = uptime - self.uptime
-        self.uptime = uptime
-        lag: cython.double = arrival - uptime - self.uptime_offset
-        # A late frame is a backlog only from a counter that is known to count milliseconds.
-        if not step >= 0 or lag > (86400 if self.uptime_proven > 10 else 2):
-            self.uptime_offset, self.uptime_proven = unstamped - uptime, 0
-        else:
-            self.uptime_proven += step
-            if not isnan(lag):  # Never ahead of arrival; and a board's oscillator may be 1% slow.
-                self.uptime_offset += min(lag, 0.01 * step)
-        return uptime + self.uptime_offset
-
-    @cython.cfunc
-    def _credit(self, gap: cython.double) -> cython.double:
-        if not gap > 0:
-            self.steps_back += gap < 0
-            return 0
-        if isnan(self.interval):
-            self.interval = min(gap, 3600)
-        credited: cython.double = min(gap, max(60, 10 * self.interval))  # an outage is not running time
-        self.leaps += gap > max(credited, 3600)
-        self.interval += 0.05 * (credited - self.interval)
-        return credited
+    run_column: cython.int = -1
+    above: cython.double = 0
+    start_settle: cython.double = 0
+    longest_stop: cython.double = 1
+    silent_frames: cython.double = 0
+    silent_seconds: cython.double = 0
+    regime_column: cython.int = -1
+    shift_settle: cython.double = 0
+    edges: Any = None
+    deadbands: Any = None  # about each edge
 
 
+@cython.final
 @cython.cclass
 @dataclass
 class PhaseGate:
-    """Whether the machine runs, in which regime, and how long until it has settled."""
+    """Whether the machine runs, in which regime, and how long until it has settled.
+
+    It is stored as its fields in order, so new ones go last.
+    """
 
     running: cython.double = 1
     regime: cython.double = -1
     starting_for: cython.double = 0
     shifting_for: cython.double = 0
+    stopped_for: cython.double = 0
+    unread_frames: cython.double = 0  # since the run channel's last reading
+    unread_for: cython.double = 0
+    usual_unread: cython.double = 0
+    ungated: cython.double = 0  # whether the run channel has fallen silent in a stop
+    in_band: cython.double = NAN  # the regime channel's last reading in the regime
+    across_frames: cython.double = 0  # since then
+    across_for: cython.double = 0
+    unsettled_for: cython.double = 0  # running time that went unjudged, less what judging has made up for
 
     def advance(
         self,
+        rules: GateRules,
         readings: cython.double[:, ::1],
         elapsed: cython.double[::1],
-        run_column: cython.int,
-        above: cython.double,
-        start_settle: cython.double,
-        regime_column: cython.int,
-        edges: cython.double[::1],
-        shift_settle: cython.double,
+        doubts: cython.uchar[::1],
         phases: cython.uchar[::1],
         regimes: cython.uchar[::1],
+        unjudged: cython.double[::1],
     ) -> None:
-        """Fill `phases` and `regimes`. A column of -1 is unused; a missing reading changes nothing."""
+        """Fill `phases`, `regimes` and `unjudged`, which is 1 once the gate has hidden too much running."""
         row: cython.Py_ssize_t
+        edges: cython.double[::1] = rules.edges
+        deadbands: cython.double[::1] = rules.deadbands
+        settle: cython.double = rules.start_settle + rules.shift_settle
+        patience: cython.double = max(1800, 4 * settle)
         for row in range(readings.shape[0]):
-            self.starting_for -= elapsed[row]
-            self.shifting_for -= elapsed[row]
-            if run_column >= 0 and not isnan(readings[row, run_column]):
-                running: cython.bint = readings[row, run_column] > above
-                if running and not self.running:
-                    self.starting_for = start_settle
-                self.running = running
-            if regime_column >= 0 and not isnan(readings[row, regime_column]):
-                regime: cython.int = 0
-                while regime < edges.shape[0] and readings[row, regime_column] >= edges[regime]:
-                    regime += 1
-                if regime != self.regime and self.regime >= 0:
-                    self.shifting_for = shift_settle
-                self.regime = regime
-            regimes[row] = cython.cast(cython.uchar, max(self.regime, 0))
-            if not self.running:
-                phases[row] = STOPPED
-            elif self.starting_for > 0:
-                phases[row] = STARTING
+            run: cython.double = readings[row, rules.run_column] if rules.run_column >= 0 else NAN
+            if doubts[row]:  # A late frame says nothing of how the machine is now.
+                least: cython.uchar = _starting if run > rules.above else _stopped
+                phases[row] = _stopped if run <= rules.above else min(max(self._phase(), least), _shifting)
             else:
-                phases[row] = SHIFTING if self.shifting_for > 0 else STEADY
+                self.starting_for -= elapsed[row]
+                self.shifting_for -= elapsed[row]
+                if rules.run_column >= 0:
+                    self._follow_run(rules, run, elapsed[row])
+                if rules.regime_column >= 0 and not isnan(readings[row, rules.regime_column]):
+                    self._follow_band(
+                        rules, edges, deadbands, readings[row, rules.regime_column], elapsed[row]
+                    )
+                phases[row], doubts[row] = self._phase(), _ungated * (self.ungated != 0)
+                if phases[row] == _steady:
+                    self.unsettled_for = max(self.unsettled_for - _repaid * elapsed[row], 0)
+                elif self.running:
+                    self.unsettled_for = min(self.unsettled_for + min(elapsed[row], settle), patience)
+            regimes[row] = cython.cast(cython.uchar, max(self.regime, 0))
+            lost: cython.bint = self.ungated != 0 and self.unread_for >= rules.longest_stop
+            unjudged[row] = 1 if lost else self.unsettled_for / patience
+
+    @cython.cfunc
+    def _phase(self) -> cython.uchar:
+        if not self.running:
+            return _stopped
+        if self.starting_for > 0:
+            return _starting
+        return _shifting if self.shifting_for > 0 else _steady
+
+    @cython.cfunc
+    def _follow_run(self, rules: GateRules, reading: cython.double, elapsed: cython.double) -> cython.void:
+        self.stopped_for = 0 if self.running else self.stopped_for + elapsed
+        if isnan(reading):
+            self.unread_frames += 1
+            self.unread_for += elapsed
+            self.ungated = (
+                not self.running
+                and self.unread_frames >= max(rules.silent_frames, 4 * self.usual_unread)
+                and self.unread_for >= rules.silent_seconds
+            )
+            return
+        running: cython.bint = reading > rules.above
+        if running and not self.running:
+            self.starting_for = rules.start_settle
+        elif running == (self.running != 0):
+            self.usual_unread = max(self.unread_frames, 0.5 * self.usual_unread)
+        self.running, self.ungated, self.unread_frames, self.unread_for = running, 0, 0, 0
+
+    @cython.cfunc
+    def _follow_band(
+        self,
+        rules: GateRules,
+        edges: cython.double[::1],
+        deadbands: cython.double[::1],
+        reading: cython.double,
+        elapsed: cython.double,
+    ) -> cython.void:
+        band: cython.int = 0
+        while band < edges.shape[0] and reading >= edges[band]:
+            band += 1
+        if band != self.regime and self.regime >= 0:
+            edge: cython.int = band - (band > self.regime)
+            # A load that hovers on an edge has not changed. It crosses once it stays across, and is settled.
+            if fabs(reading - edges[edge]) < deadbands[edge] > fabs(self.in_band - edges[edge]):
+                self.across_frames += 1
+                self.across_for += elapsed
+                if self.across_frames < _frames_to_creep_over or self.across_for < rules.shift_settle:
+                    return
+            else:
+                self.shifting_for = rules.shift_settle
+        self.regime, self.in_band, self.across_frames, self.across_for = band, reading, 0, 0

@@ -1,0 +1,71 @@
+"""Says, for a person, what an asset's frames are not being judged for, and why.
+
+The sentences hold no running figures, so that each is news only once.
+"""
+
+from agent.monitor.baseline.baseline import Baseline
+from agent.monitor.settings import MonitorSettings
+from agent.monitor.signals.checks import Signals
+from agent.times import iso, seconds
+
+_COOLED_AFTER = 600.0  # Heat soaks through a machine that has just stopped.
+_LONGEST_BACKLOG = 30 * 86400.0
+
+
+def blind_spots(settings: MonitorSettings, signals: Signals, baseline: Baseline) -> dict[str, str]:
+    regime = signals.regime
+    found = _of_clock(signals) | _of_stop(settings, signals)
+    if unheard := signals.unheard:
+        found["unheard"] = f"no reading of {_listed(unheard)} has come yet; check the name, unless it is slow"
+    if baseline.severity(regime) is not None and (waiting := baseline.unjudged(regime)):
+        found["no baseline"] = f"abnormal does not watch {_listed(waiting)} yet, for want of a baseline"
+    if has_nothing_to_judge(baseline, regime):
+        found["nothing to judge"] = "abnormal watches no channel: each is context, a counter or a category"
+    return found
+
+
+def has_nothing_to_judge(baseline: Baseline, regime: int) -> bool:
+    return baseline.progress(regime) >= 1 and baseline.severity(regime) is None
+
+
+def _of_clock(signals: Signals) -> dict[str, str]:
+    clock = signals.clock
+    if clock.stopped:
+        return {"clock": "the sender's clock has stopped, so frames are timed by their arrival"}
+    if clock.now < clock.latest - _LONGEST_BACKLOG:
+        return {
+            "clock": f"the sender's clock has gone back from {iso(clock.latest)} to {iso(clock.now)[:7]}, "
+            "so work orders will not find these frames"
+        }
+    return {}
+
+
+def _of_stop(settings: MonitorSettings, signals: Signals) -> dict[str, str]:
+    run, gate = settings.run, signals.gate
+    if not run or gate.running:
+        return {}
+    if gate.ungated:
+        return {
+            "stop": f"{run.channel} has given no reading since it said that the machine stood, so a start "
+            "would go unseen; only high limits are judged"
+        }
+    above = [
+        name
+        for name, limit in settings.limits.items()
+        if limit.high is not None and signals.last_reading(name) > limit.high
+    ]
+    if above and gate.stopped_for >= max(seconds(run.settle), _COOLED_AFTER):
+        return {
+            "stop": f"{run.channel} says that the machine stands, so nothing is judged, but {_listed(above)} "
+            f"is above its limit; check the sensor of {run.channel}"
+        }
+    if gate.stopped_for >= seconds(run.longest_stop):
+        return {
+            "stop": f"{run.channel} has said for longer than run.longest_stop that the machine stands, so "
+            "nothing is judged; check that sensor, or raise the setting"
+        }
+    return {}
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:5]) + f" and {len(names) - 5} more" * (len(names) > 5)

@@ -1,0 +1,262 @@
+"""The per-frame loop that gives each frame its time.
+
+No frame moves the asset's time on its own word. A leap needs its arrival or another frame to bear it out, and
+a step back needs several frames. Whatever the stamps do, `steady` time counts each second once.
+"""
+
+from dataclasses import dataclass
+
+import cython
+from cython.cimports.libc.math import NAN, fabs, floor, fmax, fmin, isnan
+
+from agent.times import CALENDAR_END, CALENDAR_START
+
+# The rows of the times that `Clock.advance` fills.
+TIMES = 5
+STAMP, TS, ELAPSED, GAP, STEADY_TIME = range(TIMES)
+_stamp = cython.declare(cython.Py_ssize_t, STAMP)
+_ts = cython.declare(cython.Py_ssize_t, TS)
+_elapsed = cython.declare(cython.Py_ssize_t, ELAPSED)
+_gap = cython.declare(cython.Py_ssize_t, GAP)
+_steady_time = cython.declare(cython.Py_ssize_t, STEADY_TIME)
+
+_calendar_start = cython.declare(cython.double, CALENDAR_START)
+_calendar_end = cython.declare(cython.double, CALENDAR_END)
+_hour = cython.declare(cython.double, 3600)
+_day = cython.declare(cython.double, 86400)
+_frames_to_believe = cython.declare(cython.double, 4)  # in a row, that the sender's clock has been set
+_likely_gap = cython.declare(cython.double, 31 * 86400)
+_unlikely_date = cython.declare(cython.double, 2 * 365 * 86400)  # how far from its arrival
+
+
+@cython.final
+@cython.cclass
+@dataclass
+class Clock:
+    """An asset's time, taken from its frames. It is stored as its fields in order, so new ones go last."""
+
+    now: cython.double = NAN
+    interval: cython.double = NAN  # the usual time between frames
+    steps_back: cython.double = 0
+    leaps: cython.double = 0
+
+    uptime: cython.double = NAN  # the board's last millis(), in seconds
+    uptime_offset: cython.double = 0
+    uptime_proven: cython.double = 0  # how long the uptime has kept pace with arrivals
+    uptimes: cython.double = 0  # frames in a row that had one
+    paced_stamp: cython.double = NAN  # a date that may be millis(), and when it arrived
+    paced_arrival: cython.double = NAN
+
+    stamp: cython.double = NAN  # the last one, as it was sent
+    repeats: cython.double = 0
+    usual_repeats: cython.double = 0  # of a coarse clock
+    stopped: cython.double = 0
+
+    previous: cython.double = NAN  # the last frame's own time
+    moved_at: cython.double = NAN  # the arrival of the frame that last moved `now`
+    other: cython.double = NAN  # the last time that was far from `now`
+    others: cython.double = 0  # frames in a row that were
+    presumed: cython.double = 0  # whether the leap to `other` has been passed on as a gap
+    skew: cython.double = 0  # `now` less the steady time
+    latest: cython.double = NAN  # the furthest that `now` has been, and the skew then
+    latest_skew: cython.double = 0
+
+    batch: cython.double = 0  # how far the stamps have lately outrun the arrivals
+    last_gap: cython.double = 0
+    slow_gap: cython.double = 0  # the shorter of the last two
+
+    def advance(
+        self, times: cython.double[:, ::1], arrival: cython.double[::1], late: cython.uchar[::1]
+    ) -> None:
+        """Rewrite the row STAMP as Unix time, and fill the others; see `Checked`. They start as zeros."""
+        row: cython.Py_ssize_t
+        for row in range(times.shape[1]):
+            time: cython.double = self._read(times[_stamp, row], arrival[row])
+            if isnan(self.now):
+                self.now, self.latest, self.moved_at = time, fmin(time, arrival[row] + _day), arrival[row]
+            self.steps_back += time < self.previous
+            self.leaps += time - self.previous > fmax(self._limit(), _hour)
+            self.previous = times[_stamp, row] = time
+            late[row] = not self._place(time, arrival[row], times, row)
+            times[_ts, row] = self.now if late[row] else time
+            times[_steady_time, row] = self.now - self.skew
+
+    def patience(self) -> float:
+        """The silence after which frames are overdue."""
+        if isnan(self.interval):
+            return 2 * _hour
+        return max(60, 5 * self.interval, 1.5 * self.batch, 1.5 * self.slow_gap)
+
+    @cython.cfunc
+    def _limit(self) -> cython.double:
+        """A longer gap is a leap."""
+        return _hour if isnan(self.interval) else fmax(60, 10 * self.interval)
+
+    @cython.cfunc
+    def _read(self, stamp: cython.double, arrival: cython.double) -> cython.double:
+        """A stamp is a date, a board's millis(), the same as ever, or missing."""
+        if self._has_stopped(stamp, arrival):
+            return self.now + fmax(arrival - self.moved_at, 0)
+        unstamped: cython.double = arrival
+        if isnan(unstamped):
+            unstamped = 0 if isnan(self.previous) else self.previous + 60
+        if _calendar_start <= stamp <= _calendar_end and not self._is_uptime(stamp, arrival, unstamped):
+            self.uptime, self.uptimes = NAN, 0
+            return stamp
+        return self._from_uptime(stamp / 1000, arrival, unstamped) if 0 <= stamp < 1e11 else unstamped
+
+    @cython.cfunc
+    def _has_stopped(self, stamp: cython.double, arrival: cython.double) -> cython.bint:
+        if stamp != self.stamp:
+            self.usual_repeats = fmax(self.repeats, 0.9 * self.usual_repeats)
+            self.stamp, self.repeats, self.stopped = stamp, 0, 0
+            return False
+        self.repeats += 1
+        if self.repeats > 20 + 4 * self.usual_repeats or arrival - self.moved_at > self._limit():
+            self.stopped = 1
+        return self.stopped != 0
+
+    @cython.cfunc
+    def _is_uptime(
+        self, stamp: cython.double, arrival: cython.double, unstamped: cython.double
+    ) -> cython.bint:
+        """After 11.6 days millis() looks like a date, but it goes on a thousand times as fast as arrivals."""
+        if not isnan(self.uptime) and fabs(stamp / 1000 + self.uptime_offset - unstamped) < _day:
+            return True
+        if not (fabs(stamp - arrival) > _unlikely_date and stamp == floor(stamp)):
+            return False
+        if self.uptimes >= 3:
+            return True
+        waited: cython.double = arrival - self.paced_arrival
+        error: cython.double = fabs((stamp - self.paced_stamp) / 1000 - waited)
+        if waited >= 0.9 and error < 0.03 + 0.01 * waited:  # All that was made of it as a date is wrong.
+            self.skew += arrival - self.now
+            self.now = self.latest = self.previous = self.moved_at = arrival
+            self.latest_skew, self.interval, self.other, self.batch = self.skew, NAN, NAN, 0
+            return True
+        if not error < 0.3 + 0.2 * waited:
+            self.paced_stamp, self.paced_arrival = stamp, arrival
+        return False
+
+    @cython.cfunc
+    def _from_uptime(
+        self, uptime: cython.double, arrival: cython.double, unstamped: cython.double
+    ) -> cython.double:
+        step: cython.double = uptime - self.uptime
+        self.uptimes += 1
+        if -60 < step < 0 and uptime > 60:  # out of order, and no reboot
+            return uptime + self.uptime_offset
+        self.uptime = uptime
+        lag: cython.double = arrival - uptime - self.uptime_offset
+        # A late frame is a backlog only from a counter that is known to count milliseconds.
+        if not step >= 0 or lag > (_day if self.uptime_proven > 10 else 2):
+            self.uptime_offset, self.uptime_proven = unstamped - uptime, 0
+        else:
+            self.uptime_proven += step
+            if not isnan(lag):  # Never ahead of arrival; and a board's oscillator may be 1% slow.
+                self.uptime_offset += min(lag, 0.01 * step)
+        return uptime + self.uptime_offset
+
+    @cython.cfunc
+    def _place(
+        self,
+        time: cython.double,
+        arrival: cython.double,
+        times: cython.double[:, ::1],
+        row: cython.Py_ssize_t,
+    ) -> cython.bint:
+        """Move on to `time` as far as it is believed. False for a frame that is out of step."""
+        doubtful: cython.bint = time > arrival + self._limit() and self.now < arrival + _day
+        if doubtful and self.other > self.latest:  # It is the sender's clock that has leapt.
+            leapt: cython.bint = self.others + 1 >= _frames_to_believe
+        else:
+            leapt = self.others != 0 or time - self.other <= self._limit()
+        leapt &= self.now < self.other < time
+        if leapt:
+            if self.others:
+                self._pace(self.other - self.now)
+            self.others = 0
+            passed: cython.double = self._leap(self.other, arrival)
+            times[_gap, row] = 0 if self.presumed else passed
+        elif time < self.now - self._limit():
+            self.others = self.others + 1 if self.other < self.now else 1
+            if self.others < _frames_to_believe:
+                self.other = time
+                return False
+            left: cython.double = self.now  # If this is a backlog, live frames will go on from there.
+            self._move(self.other if 0 <= time - self.other <= self._limit() else time, 0, arrival)
+            self.other, self.presumed = left, 0
+
+        gap: cython.double = time - self.now
+        limit: cython.double = self._limit()
+        waited: cython.double = fmax(arrival - self.moved_at, 0)
+        if gap > limit + waited:
+            # The first frame after a gap in a log is usually sound, so it is judged as such meanwhile.
+            self.presumed = not doubtful and (leapt or (gap < _likely_gap and not self.other > self.now))
+            self.others = self.others + 1 if self.other > self.now else 1
+            self.other = time
+            if self.presumed:
+                times[_elapsed, row], times[_gap, row] = limit, times[_gap, row] + gap
+            return self.presumed != 0
+        self.others = 0
+        if gap > 0:
+            if isnan(self.interval):
+                self.interval = fmin(gap, _day)
+            times[_elapsed, row], times[_gap, row] = self._pace(gap), times[_gap, row] + gap
+            live: cython.bint = not isnan(arrival - self.moved_at)
+            self.batch = fmin(fmax(self.batch + gap - 2 * waited, 0), _hour) * live
+            self._move(time, fmin(gap, waited) if live and time <= self.latest else gap, arrival)
+        elif self.stopped and isnan(arrival) and not isnan(self.interval):
+            times[_elapsed, row] = fmin(self.interval / (1 + self.usual_repeats), 60)
+        return True
+
+    @cython.cfunc
+    def _pace(self, gap: cython.double) -> cython.double:
+        """Learn from a gap. Returns how much of it is running time, which an outage is not."""
+        if isnan(self.interval):
+            self.interval = _hour
+        credited: cython.double = fmin(gap, self._limit())
+        self.interval += 0.05 * (credited - self.interval)
+        self.last_gap, self.slow_gap = gap, fmin(gap, self.last_gap)
+        return credited
+
+    @cython.cfunc
+    def _leap(self, time: cython.double, arrival: cython.double) -> cython.double:
+        """Returns how much of the leap is time that has passed."""
+        passed: cython.double = time - self.now
+        if time >= self.latest:  # After a backlog, it is back where it was.
+            passed = fmax(time - self.latest_skew - (self.now - self.skew), 0)
+        # Old ground, or the present or beyond: no more can have passed than the arrivals show.
+        if (time < self.latest or time > arrival - _hour) and not isnan(self.moved_at):
+            passed = fmin(passed, fmax(arrival - self.moved_at, 0))
+        self._move(time, passed, arrival)
+        return passed
+
+    @cython.cfunc
+    def _move(self, time: cython.double, passed: cython.double, arrival: cython.double) -> cython.void:
+        self.skew += time - self.now - passed
+        self.now, self.moved_at = time, arrival
+        if not (time < self.latest or time > arrival + _day):
+            self.latest, self.latest_skew = time, self.skew
+
+
+def mark_superseded(
+    readings: cython.double[:, ::1], late: cython.uchar[::1], live: cython.double[::1]
+) -> None:
+    """Leave only those frames `late` that have no channel which the last frame in step lacked.
+
+    Any other is taken to be from a second sender, whose clock differs, and keeps just those channels.
+    `live` has the channels of that last frame.
+    """
+    row: cython.Py_ssize_t
+    channel: cython.Py_ssize_t
+    for row in range(readings.shape[0]):
+        if not late[row]:
+            for channel in range(readings.shape[1]):
+                live[channel] = not isnan(readings[row, channel])
+            continue
+        for channel in range(readings.shape[1]):
+            late[row] &= live[channel] != 0 or isnan(readings[row, channel])
+        for channel in range(readings.shape[1]):
+            if live[channel] and not late[row]:
+                readings[row, channel] = NAN

@@ -1,0 +1,140 @@
+"""Each way in which frames can go unjudged is mended, or said."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from agent.monitor.baseline.baseline import Baseline
+from tests.support.monitors import call_outs, watch
+from tests.support.sender import DAY, Sender
+
+RUN = {"channel": "speed", "above": 300}
+REGIME = {"channel": "speed", "edges": [1200]}
+
+
+def learnt(**keys):
+    sender = Sender(60, **keys)
+    sender.run(450)
+    return sender
+
+
+def test_a_run_sensor_that_dies_in_a_stop_is_said_and_leaves_the_high_limits_judged():
+    sender = learnt(run=RUN, limits={"temp": {"low": 40, "high": 90}})
+    sender.run(10, speed=0), sender.run(100, speed=np.nan, temp=20)
+    assert (sender.changes(), sender.monitor.state().condition) == ([], "not-judged")
+    assert "speed has given no reading" in sender.problems
+    sender.run(3 * 1440, speed=np.nan, temp=150)
+    assert "longest_stop" in sender.events[1].evidence[0].note
+    assert sender.changes() == [("limit:temp", "raised"), ("not-judged", "raised")]
+    sender.run(20, speed=0)
+    assert (sender.changes(), sender.monitor.state().condition) == ([("not-judged", "cleared")], "stopped")
+
+
+def test_a_slow_run_channel_is_not_missed_between_its_readings():
+    sender = Sender(60, run=RUN)
+    seldom = np.where(np.arange(500) % 50, np.nan, 1)
+    sender.run(500, speed=1000 * seldom), sender.run(500, speed=0 * seldom)
+    assert (sender.monitor.state().condition, sender.problems, sender.changes()) == ("stopped", "", [])
+
+
+def test_a_stop_is_doubted_once_it_is_long_or_a_limit_is_passed_in_it():
+    sender = learnt(run=RUN)
+    sender.run(5, speed=0, temp=95)
+    assert not sender.problems
+    sender.run(10, speed=0, temp=95)
+    assert "temp is above its limit" in sender.problems
+    sender.run(2 * 1440, speed=0)
+    assert not sender.problems
+    sender.run(1440, speed=0)
+    assert "longer than run.longest_stop" in sender.problems
+    assert sender.changes() == []
+
+
+def test_a_load_that_hovers_on_an_edge_is_judged():
+    sender = Sender(1, regime=REGIME, context=["speed"])
+    sender.run(500, speed=1100), sender.run(500, speed=1300)
+    sender.run(2000, speed=1200, vib=9)
+    assert sender.changes() == [("abnormal", "raised")]
+
+
+def test_a_load_that_creeps_over_an_edge_changes_band():
+    sender = learnt(regime=REGIME)
+    sender.run(20, speed=1185), sender.run(20, speed=1218)
+    assert sender.monitor.state().progress < 0.1
+
+
+@pytest.mark.parametrize(
+    ("keys", "other_speed", "cause"),
+    [({"run": RUN}, 0, "run.settle"), ({"regime": REGIME}, 1400, "regime.settle")],
+)
+def test_settling_that_never_ends_is_an_alarm(keys, other_speed, cause):
+    sender = Sender(10, **keys)
+    sender.run(1000, speed=np.where(np.arange(1000) // 4 % 2, 1000, other_speed))
+    (evidence,) = sender.events[0].evidence
+    assert (evidence.channel, cause in evidence.note) == ("speed", True)
+    assert sender.monitor.state().condition == "not-judged"
+    sender.run(100)
+    assert sender.changes() == [("not-judged", "raised"), ("not-judged", "cleared")]
+
+
+def test_ordinary_starts_are_no_alarm():
+    sender = Sender(60, run=RUN)
+    sender.run(3000, speed=np.where(np.arange(3000) % 30 < 10, 1000, 0))
+    assert sender.changes() == []
+
+
+def test_a_baseline_that_fails_is_an_alarm_and_a_problem_and_silences_no_limit():
+    sender = learnt()
+    with mock.patch.object(Baseline, "judge", side_effect=MemoryError):
+        sender.run(5)
+        assert sender.monitor.state().condition == "not-judged"
+        sender.run(5, temp=150)
+    assert sender.changes() == [("not-judged", "raised"), ("limit:temp", "raised")]
+    assert "the baseline has failed" in sender.problems and len(sender.failures) == 2
+    sender.wall += DAY
+    sender.run(20)
+    assert (sender.monitor.state().condition, sender.problems) == ("normal", "")
+
+
+def test_a_failure_is_raised_where_nobody_asks_to_go_on():
+    with mock.patch.object(Baseline, "judge", side_effect=MemoryError), pytest.raises(MemoryError):
+        watch({"temp": np.ones(5)})
+
+
+def test_a_renamed_channel_is_said_to_be_unwatched_until_it_has_a_baseline():
+    sender = learnt()
+    sender.restart(channels=["temp", "vib2", "speed"])
+    sender.run(100)
+    assert "does not watch vib2 yet" in sender.problems
+    sender.run(400)
+    assert not sender.problems
+
+
+def test_an_asset_whose_only_channel_is_renamed_is_learning():
+    monitor, _ = watch({"vib": np.random.default_rng(0).normal(size=500)})
+    assert monitor.state().condition == "normal"
+    renamed = type(monitor.settings)(channels=["vib2"])
+    assert monitor.reconfigured(renamed).state().condition == "learning"
+
+
+def test_an_asset_with_nothing_but_a_counter_is_not_normal():
+    monitor, _ = watch({"energy_total": np.cumsum(np.random.default_rng(0).uniform(size=2000))})
+    assert monitor.state().condition == "not-judged"
+    assert "nothing to judge" in monitor.problems
+
+
+@pytest.mark.parametrize("first", [0, 59])
+def test_an_hourly_channel_among_quick_ones_is_never_called_silent(first):
+    rng = np.random.default_rng(0)
+    oil = np.where(np.arange(3000) % 60 == first, rng.normal(size=3000), np.nan)
+    assert not call_outs(watch({"temp": rng.normal(size=3000), "oil": oil}, 60)[1])
+
+
+def test_a_channel_that_never_comes_is_a_problem_and_then_an_alarm():
+    sender = Sender(10)
+    sender.run(40, vib=np.nan)
+    assert "no reading of vib has come yet" in sender.problems
+    sender.run(700, vib=np.nan)
+    assert sender.changes() == [("sensor:vib", "raised")]
+    assert "no reading" not in sender.problems
