@@ -174,7 +174,7 @@ def test_a_known_fault_too_faint_to_alarm_does_not_widen_normal(rig, how):
 
 
 def test_an_order_for_all_time_does_not_cost_the_baseline(rig):
-    rig.monitor.label(Label("wo", 0, rig.now, {"bearing": True}))
+    rig.monitor.label(Label("wo", 1e9, rig.now, {"bearing": True}))
     rig.run(3 * DAY), rig.raised(), rig.run(10, temp=15)
     assert "abnormal" in rig.raised()
 

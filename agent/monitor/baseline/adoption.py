@@ -1,5 +1,7 @@
 """The three ways in which a departure becomes normal: a dismissal, a repair, and a step that has lasted."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from agent.monitor.baseline.channel_state import ChannelState
@@ -34,10 +36,13 @@ def repaired_levels(
     return levels
 
 
-def lasting_levels(state: ChannelState, limits: Limits, log: LevelLog, age: float) -> Floats:
+def lasting_levels(
+    state: ChannelState, limits: Limits, log: LevelLog, age: float, reported: Callable[[], np.ndarray]
+) -> Floats:
     """The new level of each channel that stepped 21 days ago and has been flat since, else 0.
 
-    One that stood in alarm all that time is `changed`. One that was dismissed just moves.
+    One that stood in alarm all that time is `changed`. One that was dismissed just moves. One whose trouble
+    is `reported` as a fault stays where it is.
     """
     since = np.where(age - state.troubled_at < SAME_TROUBLE, state.troubled_since, 0)
     overdue = (since > 0) & (age - since >= CHANGED_AFTER)
@@ -45,7 +50,7 @@ def lasting_levels(state: ChannelState, limits: Limits, log: LevelLog, age: floa
     if not (overdue | dismissed).any():
         return np.zeros(len(since))
     found = log.lasting_steps(age, 2 * _least_step(limits), limits.widths[1, MEDIUM])
-    levels = _worth_moving_to(found, limits)
+    levels = np.where(reported() & (since > 0), 0, _worth_moving_to(found, limits))
     if levels[overdue].any():  # Channels that stepped with it go with it, in alarm or not.
         state.changed += levels * ~dismissed
     else:

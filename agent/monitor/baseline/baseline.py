@@ -1,30 +1,35 @@
 """An asset's baseline: what its channels should read in each regime, and how far from that they are."""
 
+from collections.abc import Mapping
 from itertools import compress
 
 import msgspec
 import numpy as np
 
+from agent.errors import InputError
 from agent.monitor.alarms.debounce_kernel import PAUSE
 from agent.monitor.baseline.adoption import accept
 from agent.monitor.baseline.channel_state import ChannelState
 from agent.monitor.baseline.conditions_kernel import AGE, CLOCK, DAY, Conditions
 from agent.monitor.baseline.episode_kernel import SEVERITY, TOTALS, Episode
 from agent.monitor.baseline.expectation import CONDITIONS
-from agent.monitor.baseline.first_baseline import Reference
 from agent.monitor.baseline.judgement import Judgement
-from agent.monitor.baseline.regime import RegimeBaseline, SavedRegime
+from agent.monitor.baseline.known_faults import Interval, KnownFaults
+from agent.monitor.baseline.reference import Reference
+from agent.monitor.baseline.regime import UNDO_FOR, RegimeBaseline
 from agent.monitor.baseline.roles import Kind, Roles
+from agent.monitor.baseline.saved_regime import SavedRegime
 from agent.monitor.baseline.tracker_kernel import LONG, SAME_TROUBLE
 from agent.monitor.frames import Codes
 from agent.monitor.saving import Table
 from agent.monitor.settings import MonitorSettings, Regime
 from agent.monitor.signals.checks import Checked
-from agent.times import seconds
+from agent.times import iso, seconds
 
 _REGIMES = 64
 _MOST_REFERENCES = 256
-_UNDO_FOR = 30 * DAY
+_LONG_OPEN = 7 * DAY
+_LONGEST_PAUSE = 10  # reviews without a fit, after failures: a day
 
 
 class Learnt(msgspec.Struct):
@@ -44,6 +49,7 @@ class Undo(msgspec.Struct):
     learnt: Learnt | None = None
     states: dict[int, Table] = {}
     label: str | None = None  # that a dismissed fault was given
+    orders: dict[str, Interval] = {}
 
 
 class SavedBaseline(msgspec.Struct):
@@ -57,6 +63,8 @@ class SavedBaseline(msgspec.Struct):
     episode_totals: np.ndarray
     last_regime: int = 0
     undo: Undo | None = None
+    orders: dict[str, Interval] | None = None  # that call the machine faulty; None if they were not yet kept
+    now: float = 0  # the time of the latest frame
 
     def __post_init__(self) -> None:
         sizes = len(self.lags.rows), self.clock.shape, len(self.episode.rows), self.episode_totals.shape
@@ -81,7 +89,8 @@ class Baseline:
         self._conditions = Conditions(saved.lags.rows, saved.clock, duration, settings.baseline.frames)
         self._episode = Episode(saved.episode.rows, saved.episode_totals, settings.alarms.deadband)
         self._drift_seconds, self._review_due = duration / 144, False
-        self._commands = 0
+        self._commands = self._failures = self._pause = 0
+        self._known, self._voided = KnownFaults(saved.orders or {}), False
         self.regimes: dict[int, RegimeBaseline] = {}
 
         old, new = saved.regime, settings.regime
@@ -105,6 +114,11 @@ class Baseline:
     def age(self) -> float:
         """The seconds that the asset has been watched for, with no gap counted as more than a day."""
         return float(self._saved.clock[AGE])
+
+    @property
+    def now(self) -> float:
+        """The time of the last frame that was judged."""
+        return self._saved.now
 
     @property
     def undoable(self) -> Undo | None:
@@ -139,9 +153,50 @@ class Baseline:
         """The channels that should be judged in `regime`, and have no baseline there yet."""
         return self.regimes[regime].unjudged if regime in self.regimes else self.roles.judged
 
+    def problems(self, regime: int) -> dict[str, str]:
+        """What keeps it from learning, in words for the operator."""
+        found, now, own = {}, self.now, self.regimes.get(regime)
+        unwatched = bool(own and own.unjudged)
+        standing = (
+            self._known.during(now, now) if unwatched or self._known.last_end > now + _LONG_OPEN else []
+        )
+        ends = {order: self._known.orders[order][1] for order in standing}
+        order = max(ends, key=ends.__getitem__, default=None)
+        if order and ends[order] > now + _LONG_OPEN * (not unwatched):
+            found["label_open"] = (
+                f"label {order!r} calls the machine faulty until {iso(ends[order])}, and the baseline learns "
+                "nothing until then; amend the label with its real end, or retract it"
+            )
+        elif own and own.starved:
+            found["baseline_waiting"] = "the first baseline waits for frames that no label calls faulty"
+        return found
+
+    def effects(self, order: str) -> list[str]:
+        """What a work order does to the baseline, beyond being left out of it."""
+        if order not in self._known.orders:
+            return []
+        interval, said = self._known.orders[order], []
+        unsound = {name for each in self.regimes.values() for name in each.unsound_by(interval)}
+        if unsound:
+            names = ", ".join(name for name in self._names if name in unsound)
+            said.append(
+                f"the baseline of {names:.200} was learnt during it, and is learnt afresh after its end"
+            )
+        if interval[1] > self.now:
+            said.append(f"the baseline learns nothing until {iso(interval[1])}")
+        return said
+
     def room(self, regime: int, frames: Checked) -> int:
-        """How many of `frames` may be judged before a first baseline needs looking at."""
-        return self.regimes[regime].room(frames) if regime in self.regimes else 1
+        """How many of `frames` may be judged before a first baseline, or a work order, needs looking at."""
+        if regime not in self.regimes:
+            return 1
+        if self._pause:
+            return len(frames)
+        room = self.regimes[regime].room(frames)
+        if self._orders_due:
+            due = ~self._known.cover(frames.ts) | any(each.orders_changed for each in self.regimes.values())
+            room = min(room, int(due.argmax()) + 1) if due.any() else room
+        return room
 
     def judge(self, regime: int, frames: Checked, raised: bool) -> Judgement:
         """Judge and learn from the frames up to the next review. `raised` is whether `abnormal` stands."""
@@ -151,6 +206,7 @@ class Baseline:
             frames.ts, frames.elapsed, frames.phases, frames.readings, frames.health, steps, ages, conditions
         )
         frames, own = frames[0:count], self._entered(regime, raised)
+        self._saved.now = float(frames.ts[-1])
         # A regime with no baseline cannot say that a trouble is over, and must not learn it.
         findings, expected, novelty = own.track(
             frames, steps, ages, conditions[:count], own.judging or not raised
@@ -171,43 +227,77 @@ class Baseline:
         )
 
     def settle(self, regime: int) -> bool:
-        """Do the slow work that the judged frames have made due. True if that was a review."""
-        saved, age, reviewing = self._saved, self.age, self._review_due
-        if self.regimes[regime].finish_first(age, reviewing=reviewing):
-            for each in self.regimes.values():
-                each.assign_roles(age)
-        if reviewing:
-            for number, each in self.regimes.items():
-                adopted = each.review(age, refit=number == regime)
-                if adopted.any():
-                    self._episode.end(adopted)
-            if saved.undo and age - saved.undo.age > _UNDO_FOR:
-                saved.undo = None
-        return reviewing
+        """Do the slow work that the judged frames have made due. True if `changed` may have changed.
+
+        A fit that fails is taken back and raises. It is tried again some reviews later.
+        """
+        reviewing = self._review_due
+        if reviewing and self._pause:
+            self._pause -= 1
+        try:
+            followed = not self._pause and self._orders_due and self._follow_orders(regime)
+            if not self._pause:
+                self._finish_first(regime, reviewing)
+            if reviewing:
+                self._review(regime)
+        except Exception:
+            self._failures += 1
+            self._pause = min(2 * self._failures, _LONGEST_PAUSE)
+            raise
+        return reviewing or followed
+
+    def take_voided(self) -> bool:
+        """Whether a work order has just cost the baseline by which `abnormal` was raised, if it was."""
+        voided, self._voided = self._voided, False
+        return voided
+
+    def note_faults(self, orders: Mapping[str, Interval | None]) -> None:
+        """Keep faulty stretches out of the baseline, and learn what each repair changed. None ends one."""
+        saved, before = self._saved, self._known.orders
+        after = {order: interval for order, interval in {**before, **orders}.items() if interval}
+        if saved.orders is None:  # Their repairs were followed at the time.
+            before = after
+        elif after == before:
+            return
+        saved.orders = after
+        self._known.replace(after)
+        if after or before:
+            self._note_orders(before)
 
     def exclude(self, order: str, start: float, end: float) -> None:
-        """Keep a stretch that was faulty out of the baseline, and learn what its repair changed."""
-        for regime in self.regimes.values():
-            regime.exclude(order, start, end, self.age)
-        self._commands += 1
+        self.note_faults({order: (start, end)})
 
     def retract(self, order: str) -> None:
-        for regime in self.regimes.values():
-            regime.retract(order)
-        self._commands += 1
+        self.note_faults({order: None})
+
+    def objection(self, *, episode: bool) -> str | None:
+        """Why the latest episode of `abnormal`, or else the present levels, must not be taken as normal."""
+        orders = self._known.during(self.now, self.now)
+        for regime, channels in self._episode_channels() if episode else ():
+            if (reported := channels & regime.reported(self.age, self.now)).any():
+                since, until = regime.troubles(self.age, self.now)
+                orders += self._known.during(since[reported].min(), until[reported].max())
+                if not orders:
+                    return "frames were labelled as faulty during it; if the machine is sound now, rebaseline"
+        if not orders:
+            return None
+        return (
+            f"label {orders[0]!r} says that it is a fault; if that is wrong, amend or retract the label. "
+            "What a repair changed is learnt two days after the label's end"
+        )
 
     def dismiss(self, *, episode: bool, changed: bool, label: str | None = None) -> None:
         """Take the latest episode of `abnormal`, or the steps behind `changed`, as normal."""
+        if (episode or changed) and (objection := self.objection(episode=episode)):
+            raise InputError(f"the alarm cannot be dismissed: {objection}")
         saved = self._saved
         states = {
             number: Table(self._names, each.state.table.rows.copy()) for number, each in self.regimes.items()
         }
-        saved.undo = Undo("dismiss", self.age, states=states, label=label)
-        latest = np.max([each.state.troubled_at for each in self.regimes.values()], axis=0, initial=0)
-        for regime in self.regimes.values():
-            if episode:  # An older trouble in another regime is not the one that is meant.
-                recent = regime.state.troubled_at > latest - SAME_TROUBLE
-                accept(regime.state, regime.limits, (saved.episode.rows[0] > 0) & recent)
+        saved.undo = Undo("dismiss", self.age, states=states, label=label, orders=self._known.orders)
+        for regime, channels in self._episode_channels():
+            if episode:
+                accept(regime.state, regime.limits, channels)
             if changed:
                 regime.state.changed[:] = 0
         if episode:
@@ -217,10 +307,10 @@ class Baseline:
     def restart(self) -> None:
         saved = self._saved
         for regime in self.regimes.values():
-            regime.shrink(self.age)
+            regime.retire(self.age)
         # One that is repeated before it has learnt anything must not cost the baseline before it.
         if not (saved.undo and saved.undo.learnt) or any(each.judging for each in self.regimes.values()):
-            saved.undo = Undo("rebaseline", self.age, self._learnt())
+            saved.undo = Undo("rebaseline", self.age, self._learnt(), orders=self._known.orders)
         self._use(Learnt(self._next_epoch()))
         self._end_episode()
 
@@ -233,10 +323,50 @@ class Baseline:
             before, state = ChannelState(self._names, table), self.regimes[number].state
             state.accepted[:], state.changed[:] = before.accepted, before.changed
             state.troubled_since[:] = before.troubled_since
-        self._commands += 1
+            self.regimes[number].saved().revoked.clear()
+        self._note_orders(undo.orders)
 
     def saved(self) -> SavedBaseline:
         return msgspec.structs.replace(self._saved, learnt=self._learnt())
+
+    def _finish_first(self, regime: int, reviewing: bool) -> None:
+        finished = self.regimes[regime].finish_first(self.age, reviewing=reviewing)
+        if finished or self._failures:
+            for each in self.regimes.values():
+                each.follow_roles(self.age)
+
+    def _review(self, regime: int) -> None:
+        saved, age = self._saved, self.age
+        for number, each in self.regimes.items():
+            adopted = each.review(age, self.now, refit=number == regime and not self._pause)
+            if adopted.any():
+                self._episode.end(adopted)
+        if saved.undo and age - saved.undo.age > UNDO_FOR:
+            saved.undo = None
+        if not self._pause:
+            self._failures = 0
+
+    def _note_orders(self, before: dict[str, Interval]) -> None:
+        for regime in self.regimes.values():
+            regime.note_orders(before, self.age)
+        self._orders_due = True
+        self._commands += 1
+
+    def _follow_orders(self, regime: int) -> bool:
+        mended, revision = not self._known.cover(self.now), self.revision
+        for each in self.regimes.values():
+            if given_up := each.follow_orders(self.age, mended=mended):
+                self._episode.end(np.isin(self._names, given_up))
+                self._voided |= not self.regimes[regime].judging
+        self._orders_due = any(each.unsound for each in self.regimes.values())
+        return self.revision != revision
+
+    def _episode_channels(self) -> list[tuple[RegimeBaseline, np.ndarray]]:
+        """For each regime, the channels that had a part in the latest episode."""
+        regimes, involved = self.regimes.values(), self._saved.episode.rows[0] > 0
+        latest = np.max([each.state.troubled_at for each in regimes], axis=0, initial=0)
+        # An older trouble in another regime is not the one that is meant.
+        return [(each, involved & (each.state.troubled_at > latest - SAME_TROUBLE)) for each in regimes]
 
     def _learnt(self) -> Learnt:
         regimes = {number: regime.saved() for number, regime in self.regimes.items()}
@@ -257,14 +387,17 @@ class Baseline:
         self.roles, self.regimes = Roles(self._settings, learnt.kinds), {}
         for number, saved in learnt.regimes.items():
             self._open(number, saved, stale)
-        learnt.regimes = {}
+        learnt.regimes, self._orders_due = {}, True
 
     def _open(self, regime: int, saved: SavedRegime, stale: set[str]) -> None:
         reference = self.references.setdefault(self.baseline_id(regime), Reference())
-        reference.channels = {name: usual for name, usual in reference.channels.items() if name not in stale}
+        reference.forget(stale)
+        reference.former = {name: usual for name, usual in reference.former.items() if name not in stale}
         if len(self.references) > _MOST_REFERENCES:
             del self.references[min(self.references)]
-        self.regimes[regime] = RegimeBaseline(self._settings, self.roles, reference, saved, self.age, stale)
+        self.regimes[regime] = RegimeBaseline(
+            self._settings, self.roles, reference, self._known, saved, self.age, stale
+        )
 
     def _entered(self, regime: int, raised: bool) -> RegimeBaseline:
         if regime not in self.regimes:

@@ -8,9 +8,11 @@ import numpy as np
 from agent.monitor.baseline.channel_state import ChannelState
 from agent.monitor.baseline.conditions_kernel import STEP_SECONDS
 from agent.monitor.baseline.expectation import fit_expectation
+from agent.monitor.baseline.known_faults import KnownFaults
 from agent.monitor.baseline.limits import LEAST_ROWS, Limits, fit_relations
+from agent.monitor.baseline.reference import Reference
 from agent.monitor.baseline.robust import counts, mean, one_offs, resolution, typical, wild
-from agent.monitor.baseline.sample import BLOCK, Sample
+from agent.monitor.baseline.sample import BLOCK, FIRST_ESTIMATE, Sample
 from agent.monitor.baseline.steps import Steps
 from agent.monitor.baseline.tracker_kernel import MEAN, ROUGH, RUNNING, UNEXPLAINED, Tracker
 from agent.monitor.frames import Floats
@@ -21,13 +23,8 @@ from agent.times import seconds
 _MOST_STEPS = 640
 _FOLDS = 4
 _PATIENCE = 7  # times the baseline's duration
-
-
-class Reference(msgspec.Struct):
-    """Channel -> its typical value and spread in a first baseline. An estimate until `frozen`."""
-
-    channels: dict[str, tuple[float, float]] = {}
-    frozen: bool = False
+_SETTLED_FRAMES = 100
+_SETTLED_WITHIN = 0.6  # spreads, between the medians of the earlier and the later frames
 
 
 class FirstBaseline(msgspec.Struct):
@@ -59,14 +56,24 @@ class FirstBaseline(msgspec.Struct):
         seen = counts(self.sample.readings) >= LEAST_ROWS
         return list(compress(self.sample.names, seen)), self.sample.readings[:, seen]
 
-    def refer(self, reference: Reference, *, frozen: bool) -> None:
-        self.sample.next_estimate = max(400, 4 * self.sample.next_estimate)
-        names, rows = self.readings()
-        if names:
-            for name, centre, spread in zip(names, *(part.tolist() for part in typical(rows)), strict=True):
-                if name not in self.referred:
-                    reference.channels[name] = centre, spread
-            reference.frozen |= frozen
+    def refer(self, reference: Reference, windows: dict[str, int], *, final: bool) -> None:
+        """Give `reference` each channel's level and spread so far. `windows` are the features' lengths."""
+        sample, (names, rows) = self.sample, self.readings()
+        frames = sample.frames - sample.dropped
+        sample.next_estimate = sample.seen + max(FIRST_ESTIMATE, frames, min(sample.withheld, 256))
+        reference.forget(set(sample.names) - set(self.referred))
+        reference.begun, reference.frozen = True, reference.frozen or (final and bool(names))
+        if not names:
+            return
+        (early, early_spread), (late, late_spread) = map(typical, np.array_split(rows, 2))
+        level = np.abs(late - early) <= _SETTLED_WITHIN * np.minimum(early_spread, late_spread)
+        for name, centre, spread, flat in zip(
+            names, *(x.tolist() for x in (*typical(rows), level)), strict=True
+        ):
+            if name not in self.referred:
+                reference.channels[name] = centre, spread
+                if not final:
+                    reference.estimates[name] = flat and frames >= max(_SETTLED_FRAMES, windows.get(name, 0))
 
     def overdue(self, age: float, wanted: BaselineSettings) -> bool:
         """A machine that seldom runs, or seldom reports, makes do with less rather than wait for months."""
@@ -76,8 +83,8 @@ class FirstBaseline(msgspec.Struct):
             and min(len(self.steps) / 100, 4 * frames / wanted.frames) >= 1
         )
 
-    def add(self, steps: Steps) -> None:
-        steps = steps.under(self.steps.names)
+    def add(self, steps: Steps, known: KnownFaults) -> None:
+        steps = steps[~steps.within(known)].under(self.steps.names)
         # Only those with a reading count, so that thinning leaves enough of a channel that seldom has one.
         steps = steps[counts(steps.slot(0).T[: len(self.sample.names)]) > 0]
         self.steps += steps
@@ -87,9 +94,9 @@ class FirstBaseline(msgspec.Struct):
             self.stride *= 2
         self._keep(self.places // BLOCK % self.stride == 0)
 
-    def drop(self, start: float, end: float) -> None:
-        self.sample.drop(start, end)
-        self._keep((self.steps.ts < start) | (self.steps.ts > end))
+    def drop(self, known: KnownFaults) -> None:
+        self.sample.drop(known)
+        self._keep(~self.steps.within(known))
 
     def _keep(self, rows: np.ndarray) -> None:
         self.steps, self.places = self.steps[rows], self.places[rows]

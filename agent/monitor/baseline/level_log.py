@@ -19,21 +19,30 @@ _FIRST_TS, _LAST_TS, _AGE, _STEPS = range(4)
 class LevelLog(msgspec.Struct):
     spans: np.ndarray  # (n, 4)
     levels: Table  # (n, channels) the mean departure in each
+    out: Table | None = None  # (n, channels) 1 where the channel was out of limits, even if that was accepted
 
     def __post_init__(self) -> None:
-        if self.spans.shape != (len(self.levels.rows), 4):
+        self.out = out = self.out or Table(self.levels.names, np.zeros(self.levels.rows.shape, np.float32))
+        if self.spans.shape != (len(self.levels.rows), 4) or out.rows.shape != self.levels.rows.shape:
             raise ValueError("a baseline's log of levels does not match its times")
 
     @classmethod
     def empty(cls, names: list[str]) -> "LevelLog":
         return cls(np.empty((0, 4)), Table(names, np.empty((0, len(names)))))
 
-    def add(self, steps: Steps, judged: Floats) -> None:
+    def under(self, names: list[str]) -> "LevelLog":
+        assert self.out
+        out = Table(names, self.out.under(names, 0).astype(np.float32))
+        return LevelLog(self.spans, Table(names, self.levels.under(names)), out)
+
+    def add(self, steps: Steps, judged: Floats, was_out: np.ndarray | bool = False) -> None:
+        assert self.out
         short = steps.slot(1 + SHORT)
         level = np.where((counts(short) > 0) & (judged > 0), mean(short), np.nan)
         recent = self.spans[:, _AGE] > steps.ages[-1] - 3 * CHANGED_AFTER
         spans = np.vstack([self.spans[recent], [steps.ts[0], steps.ts[-1], steps.ages[-1], len(steps)]])
         levels = np.vstack([self.levels.rows[recent], level])
+        out = np.vstack([self.out.rows[recent], (judged > 0) & was_out])
         if len(spans) > _ENTRIES:  # Merge the two that are shortest for their age.
             ages = spans[:, _AGE]
             at = 1 + int(np.argmin((ages[2:-1] - ages[:-3]) / (ages[-1] - ages[2:-1] + 1e-9)))
@@ -42,8 +51,21 @@ class LevelLog(msgspec.Struct):
             levels[at + 1] = np.where(np.isnan(merged), np.fmax(first, second), merged)
             spans[at + 1, _FIRST_TS] = spans[at, _FIRST_TS]
             spans[at + 1, _STEPS] += spans[at, _STEPS]
-            spans, levels = np.delete(spans, at, axis=0), np.delete(levels, at, axis=0)
-        self.spans, self.levels.rows = spans, levels
+            out[at + 1] = out[at : at + 2].max(axis=0)
+            spans, levels, out = (np.delete(table, at, axis=0) for table in (spans, levels, out))
+        self.spans, self.levels.rows, self.out.rows = spans, levels, out
+
+    def out_during(self, start: float, end: float) -> np.ndarray:
+        """Which channels were out of limits in about that stretch."""
+        assert self.out
+        entries = (self.spans[:, _FIRST_TS] <= end) & (self.spans[:, _LAST_TS] >= start)
+        return np.asarray(self.out.rows[entries].any(axis=0))
+
+    def times(self, ages: Floats, age: float, now: float) -> Floats:
+        """The times at which the asset had `ages`, given that it has `age` at the time `now`."""
+        known = np.vstack([self.spans[:, [_AGE, _LAST_TS]], [age, now]])
+        result: Floats = np.interp(ages, *known.T) - np.maximum(known[0, 0] - ages, 0)
+        return result
 
     def lasting_steps(self, age: float, least: Floats, noise: Floats | float = 0) -> Floats:
         """The level of each channel that stepped by `least` and has been flat for 21 days; else NaN.

@@ -4,7 +4,9 @@ import numpy as np
 
 from agent.monitor.baseline.channel_state import ChannelState
 from agent.monitor.baseline.conditions_kernel import DAY
+from agent.monitor.baseline.expectation import Expectation
 from agent.monitor.baseline.limits import LEAST_ROWS
+from agent.monitor.baseline.robust import quantiles, root_mean_square
 from agent.monitor.baseline.steps import Steps
 from agent.monitor.baseline.tracker_kernel import STRANGE, UNEXPLAINED
 from agent.monitor.frames import Floats
@@ -15,6 +17,8 @@ _LONGEST_QUARANTINE = 7 * DAY
 _QUARANTINE_SHARE = 0.1  # of the baseline's age
 NOVEL = 1.5
 _MOST_FAVOURED = 5
+_ENOUGH = 4 * LEAST_ROWS  # steps for a channel's baseline to go on from
+_DIFFERENT = 1.5  # times as far from the sound steps' level as those are themselves
 
 
 def capacity(settings: MonitorSettings) -> int:
@@ -66,14 +70,42 @@ def withdraw_troubles(memory: Steps, state: ChannelState, since: float) -> Steps
     return memory[(memory.ages <= since) | (memory.novelty <= STRANGE) | (state.troubled_at <= since).all()]
 
 
-def withdraw_span(memory: Steps, state: ChannelState, start: float, end: float) -> None:
-    """Blank a stretch that is known to be faulty, but never so much that a channel loses its baseline."""
-    faulty = (memory.ts >= start) & (memory.ts <= end)
-    left = ~np.isnan(memory.values[:, 0, :-1]) & ~faulty[:, None] & (memory.ages[:, None] <= state.back_at)
-    enough = left.sum(axis=0) >= 4 * LEAST_ROWS
-    for channel in np.flatnonzero(state.judged):
-        later = memory.ages > state.learnt_at[channel]
-        memory.values[faulty & (enough[channel] | later), :, channel] = np.nan
+def without(memory: Steps, faulty: np.ndarray) -> Steps:
+    """With the `faulty` (n, channels) entries blank. They stay in `memory`, in case an order is retracted."""
+    if not faulty.any():
+        return memory
+    values = memory.values.copy()
+    np.copyto(values[:, :, :-1], np.nan, where=faulty[:, None])
+    return Steps(memory.names, memory.stamps, values)
+
+
+def founded_on(
+    faulty: np.ndarray, memory: Steps, learnt: np.ndarray, state: ChannelState, expectation: Expectation
+) -> np.ndarray:
+    """Which channels took so much of their normal from `faulty` steps that leaving those out is no cure.
+
+    The tests' record of all other steps was made against that normal. `learnt` is from `proven`.
+    """
+    bad, good = learnt & faulty[:, None], learnt & ~faulty[:, None]
+    if not bad.any():
+        return np.zeros(len(state.judged), bool)
+    first = learnt & ((memory.ages[:, None] <= state.learnt_at) | (np.cumsum(learnt, axis=0) == 1))
+    in_bad, in_good, in_first, in_both = (each.sum(axis=0) for each in (bad, good, first, first & bad))
+    # A little of a first baseline is passed over as an excursion, and much later running outweighs it.
+    founded = (in_both > in_first / 10) & ((in_both > in_good / 50) | (in_bad > in_good))
+    departures = memory.slot(0) - expectation(memory.conditions())[0]
+    departures -= quantiles(np.where(good, departures, np.nan), (0.5,))[0]
+    far, near = (root_mean_square(np.where(rows, departures, np.nan)) for rows in (bad, good))
+    result: np.ndarray = np.where(
+        in_good < _ENOUGH, in_bad > in_good / 10, founded & (far > _DIFFERENT * near)
+    )
+    return result
+
+
+def earliest(learnt: np.ndarray) -> np.ndarray:
+    """Of the steps `learnt`, the first that are enough for each channel's baseline."""
+    result: np.ndarray = learnt & (np.cumsum(learnt, axis=0) <= 2 * _ENOUGH)
+    return result
 
 
 def thinned(memory: Steps, learnt: np.ndarray, most: int) -> Steps:

@@ -1,5 +1,8 @@
 """One regime's baseline: it judges each frame, and at each review learns what has proved to be normal."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
 from itertools import compress
 
 import msgspec
@@ -9,12 +12,14 @@ from agent.monitor.baseline import adoption, memory
 from agent.monitor.baseline.channel_state import ChannelState
 from agent.monitor.baseline.conditions_kernel import DAY, STEPS_PER_DAY, STEPS_PER_REVIEW
 from agent.monitor.baseline.expectation import CONDITIONS
-from agent.monitor.baseline.first_baseline import FirstBaseline, Reference, least_limits, rehearse
+from agent.monitor.baseline.first_baseline import FirstBaseline, least_limits, rehearse
 from agent.monitor.baseline.fit import Fit, fit_baseline, usable_context
-from agent.monitor.baseline.level_log import LevelLog
+from agent.monitor.baseline.known_faults import Interval, KnownFaults
 from agent.monitor.baseline.limits import LEAST_ROWS, Limits
+from agent.monitor.baseline.reference import Reference
 from agent.monitor.baseline.robust import counts
 from agent.monitor.baseline.roles import Roles
+from agent.monitor.baseline.saved_regime import MOST_UNREVIEWED, Revoked, SavedRegime
 from agent.monitor.baseline.steps import Steps
 from agent.monitor.baseline.tracker_kernel import MEAN, TESTS, UNEXPLAINED, Tracker
 from agent.monitor.frames import Floats
@@ -24,42 +29,9 @@ from agent.monitor.signals.checks import Checked
 from agent.monitor.signals.sensors_kernel import STUCK
 from agent.monitor.signals.timing_kernel import STEADY
 
-_MOST_REPAIRS = 16
+UNDO_FOR = 30 * DAY
+_MOST_ORDERS = 16  # whose repairs are followed, or whose effects can be taken back
 _WORSE = 1.2  # more than a refit changes a channel's errors by
-
-
-class SavedRegime(msgspec.Struct):
-    state: Table
-    totals: np.ndarray  # the tracker's
-    memory: Steps
-    unreviewed: Steps
-    levels: LevelLog
-    first: FirstBaseline | None = None  # for the channels that have no baseline yet
-    fit: Fit | None = None
-    span: float = DAY  # the running time of the first baseline, up to a day
-    reviewed_at: float = 0
-    repairs: dict[str, tuple[float, float]] = {}  # the spans of work orders whose effect is yet to be seen
-
-    def __post_init__(self) -> None:
-        names, fit = self.state.names, self.fit
-        if (
-            self.totals.shape != (2,)
-            or not np.isfinite(self.totals).all()
-            or len(self.unreviewed) > 2 * STEPS_PER_REVIEW
-            or not names == self.memory.names == self.unreviewed.names == self.levels.levels.names
-            or (fit and not len(names) == len(fit.limits.judged) == len(fit.expectation.intercepts))
-        ):
-            raise ValueError("the parts of a baseline do not match")
-
-    @classmethod
-    def empty(cls, names: list[str]) -> "SavedRegime":
-        return cls(
-            ChannelState(names).table,
-            np.zeros(2),
-            Steps.blank(names),
-            Steps.blank(names),
-            LevelLog.empty(names),
-        )
 
 
 class RegimeBaseline:
@@ -70,20 +42,18 @@ class RegimeBaseline:
         settings: MonitorSettings,
         roles: Roles,
         reference: Reference,
+        known: KnownFaults,
         saved: SavedRegime,
         age: float,
         stale: set[str],
     ) -> None:
-        self._settings, self._roles, self._reference, self._saved = settings, roles, reference, saved
-        self._names = names = settings.signals
-        self._capacity, self._fitted_names = memory.capacity(settings), saved.state.names
+        self._settings, self._roles, self._reference, self._known = settings, roles, reference, known
+        self._names, self._capacity = settings.signals, memory.capacity(settings)
         self.revision = 0  # rises whenever the reference changes
-        self.state = ChannelState(names, saved.state)
-        saved.state, saved.memory = self.state.table, saved.memory.under(names)
-        saved.levels.levels = Table(names, saved.levels.levels.under(names))
-        self._buffered = len(saved.unreviewed)
-        self._buffer = saved.unreviewed.under(names) + Steps.blank(names, STEPS_PER_REVIEW + 4)
+        self._load(saved)
         self._forget(saved.memory.mask(stale))
+        if stale:
+            saved.former = None
         self.assign_roles(age)
 
     @property
@@ -93,15 +63,40 @@ class RegimeBaseline:
     @property
     def progress(self) -> float:
         first = self._saved.first
-        return first.sample.progress(self._settings.baseline) if first and not self.judging else 1.0
+        # One that has frames enough may still wait for a fit that failed.
+        return (
+            min(first.sample.progress(self._settings.baseline), 0.999) if first and not self.judging else 1.0
+        )
+
+    @property
+    def unsound(self) -> list[str]:
+        """The channels that were learnt from a known fault, and are to be learnt again."""
+        return self._saved.unsound
+
+    @property
+    def orders_changed(self) -> bool:
+        return self._saved.orders_changed
+
+    @property
+    def starved(self) -> bool:
+        """Whether known faults have taken most of the running that a first baseline needs."""
+        first = self._saved.first
+        return bool(
+            first
+            and self.unjudged
+            and first.sample.withheld > max(first.sample.frames, self._settings.baseline.frames)
+        )
+
+    def unsound_by(self, interval: Interval) -> list[str]:
+        """The `unsound` channels, if the fault of that time has a part in it."""
+        return self.unsound if self._saved.memory.within(KnownFaults({"": interval})).any() else []
 
     def room(self, frames: Checked) -> int:
         """How many of `frames` may pass before a first baseline needs looking at."""
         first = self._saved.first
         if not first or len(frames) == 1:
             return len(frames)
-        steady = frames.phases == STEADY
-        return first.sample.room(frames.elapsed, steady, self._sampled(frames), self._settings.baseline)
+        return first.sample.room(*self._sampled(frames), self._settings.baseline)
 
     def track(
         self, frames: Checked, steps: Floats, ages: Floats, conditions: Floats, learn: bool
@@ -122,10 +117,11 @@ class RegimeBaseline:
             buffer.values,
             self._buffered,
         )
+        self._saved.labelled_at = self._tracker.labelled_at
         if learn:
             self._buffered = buffered
             if first := self._saved.first:
-                first.sample.add(frames.ts, frames.elapsed, frames.phases == STEADY, self._sampled(frames))
+                first.sample.add(frames.ts, *self._sampled(frames))
         return findings, expected, novelty
 
     def finish_first(self, age: float, *, reviewing: bool) -> bool:
@@ -134,48 +130,99 @@ class RegimeBaseline:
         if not first:
             return False
         complete = first.sample.progress(wanted) >= 1 or (reviewing and first.overdue(age, wanted))
-        if complete or first.sample.frames >= first.sample.next_estimate:
-            first.refer(self._reference, frozen=complete)
-            self.revision += 1
         if complete:
             self._file(age)
-            self._saved.first = None
-            self._enrol(first, age)
+            with self._all_or_nothing():
+                first.refer(self._reference, self._settings.windows, final=True)
+                self._saved.first = None
+                self._enrol(first, age)
+                self.assign_roles(age)
+        elif first.sample.seen >= first.sample.next_estimate:
+            first.refer(self._reference, self._settings.windows, final=False)
+        else:
+            return False
+        self.revision += 1
         return complete
 
-    def review(self, age: float, *, refit: bool) -> np.ndarray:
+    def review(self, age: float, now: float, *, refit: bool) -> np.ndarray:
         """File the latest steps, and refit if that is due. Returns which channels took a new level."""
         saved, state = self._saved, self.state
         before = state.shift.copy()
+        if saved.former and age - saved.former.reviewed_at > UNDO_FOR:
+            saved.former = None
         if self._file(age) and saved.fit:
             for order, repair in list(saved.repairs.items()):
                 levels = adoption.repaired_levels(state, self.limits, saved.levels, repair, saved.span)
                 if levels is not None:
                     adoption.shift(state, saved.levels, levels)
                     del saved.repairs[order]
-            levels = adoption.lasting_levels(state, self.limits, saved.levels, age)
+            levels = adoption.lasting_levels(
+                state, self.limits, saved.levels, age, lambda: self.reported(age, now)
+            )
             adoption.shift(state, saved.levels, levels)
-            if refit and saved.fit.is_old(saved.memory, state, age, saved.span):
-                self._refit(age)
-                self.assign_roles(age)
+            if refit and not saved.unsound and saved.fit.is_old(saved.memory, state, age, saved.span):
+                with self._all_or_nothing():
+                    self._refit(age)
+                    self.assign_roles(age)
         result: np.ndarray = state.shift != before
         return result
 
-    def exclude(self, order: str, start: float, end: float, age: float) -> None:
-        """A work order says that the machine was faulty from `start`, and repaired at `end`."""
-        saved = self._saved
+    def troubles(self, age: float, now: float) -> tuple[Floats, Floats]:
+        """The times at which each channel's latest trouble began, and was last seen."""
+        since, until = self.state.troubled_since, np.where(self.state.troubled, age, self.state.troubled_at)
+        return self._saved.levels.times(since, age, now), self._saved.levels.times(until, age, now)
+
+    def reported(self, age: float, now: float) -> np.ndarray:
+        """The channels whose latest trouble a work order, or the label on a frame, calls a fault."""
+        since = self.state.troubled_since
+        ordered = self._known.cover(*self.troubles(age, now))
+        result: np.ndarray = (since > 0) & (ordered | (since <= self._saved.labelled_at))
+        return result
+
+    def note_orders(self, before: dict[str, Interval], age: float) -> None:
+        """Take in how the known faults differ from those `before`. `follow_orders` does the slow part."""
+        saved, orders = self._saved, self._known.orders
         self._file(age)
+        self._restore_dismissals()
+        saved.repairs = {order: span for order, span in saved.repairs.items() if orders.get(order) == span}
         if saved.first:
-            saved.first.drop(start, end)
-        if saved.fit:
-            memory.withdraw_span(saved.memory, self.state, start, end)
-            saved.repairs = dict([*saved.repairs.items(), (order, (start, end))][-_MOST_REPAIRS:])
+            saved.first.drop(self._known)
+        for order, interval in orders.items() if saved.fit else ():
+            if before.get(order) != interval:
+                saved.repairs = dict([*saved.repairs.items(), (order, interval)][-_MOST_ORDERS:])
+                self._revoke_dismissals(order, saved.levels.out_during(*interval))
+        saved.unsound = saved.learnt_from(self._known)
+        moved = saved.memory.within(self._known) != saved.memory.within(KnownFaults(before))
+        saved.orders_changed |= bool(moved.any() or saved.unsound or saved.former)
 
-    def retract(self, order: str) -> None:
-        self._saved.repairs.pop(order, None)
+    def follow_orders(self, age: float, *, mended: bool) -> list[str]:
+        """Fit again without the known faults. Returns the channels that must start afresh for that.
 
-    def shrink(self, age: float) -> None:
+        Until the machine is `mended` those go on as they are, which still shows a fault that grows.
+        """
+        if not (self._saved.orders_changed or (self.unsound and mended)):
+            return []
+        with self._all_or_nothing():
+            if (former := self._saved.former) and not former.learnt_from(self._known):
+                self._go_back_to(former.copy(), age)
+            saved, given_up = self._saved, self.unsound if mended else []
+            if given_up:
+                self._give_up(given_up, age)
+            if saved.fit and not saved.unsound:
+                self._refit(age)
+            saved.orders_changed = False
+            self.assign_roles(age)
+        self.revision += 1
+        return given_up
+
+    def follow_roles(self, age: float) -> None:
+        with self._all_or_nothing():
+            self.assign_roles(age)
+
+    def retire(self, age: float) -> None:
         """Keep no more than it takes to go on from here."""
+        self._reference.freeze()  # Faults may have been taught against it.
+        self._saved.former = None
         self._thin(age, self._capacity // 3)
 
     def forget_dynamics(self, channels: np.ndarray, age: float) -> None:
@@ -201,8 +248,7 @@ class RegimeBaseline:
             self._refit(age)
         self._bind()
 
-        known = list(self._reference.channels) if self._reference.frozen else []
-        known = saved.first.referred if saved.first else known
+        known = saved.first.referred if saved.first else list(self._reference.final)
         wanting = (judged | ~saved.memory.mask(known)) & ~saved.memory.mask(self._settings.categories)
         self._sample_columns = np.flatnonzero(wanting & (state.judged == 0))
         names = [self._names[column] for column in self._sample_columns]
@@ -226,14 +272,94 @@ class RegimeBaseline:
         steps.values[:, 1 : 1 + UNEXPLAINED, worse] = departures[:, None, worse]
         self.forget_dynamics(fit.limits.judged * (ratios > _WORSE), age)
 
-    def _sampled(self, frames: Checked) -> Floats:
+    def _load(self, saved: SavedRegime) -> None:
+        names, self._saved, self._fitted_names = self._names, saved, saved.state.names
+        self.state = ChannelState(names, saved.state)
+        saved.state, saved.memory, saved.levels = (
+            self.state.table,
+            saved.memory.under(names),
+            saved.levels.under(names),
+        )
+        self._buffered: int = len(saved.unreviewed)
+        spare = min(STEPS_PER_REVIEW + 4, MOST_UNREVIEWED - self._buffered)
+        self._buffer: Steps = saved.unreviewed.under(names) + Steps.blank(names, spare)
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """A fit may fail, as for want of memory. All must then be as it was, to be tried again."""
+        saved, reference, kinds = self.saved().copy(), deepcopy(self._reference), dict(self._roles.kinds)
+        try:
+            yield
+        except Exception:
+            for field in reference.__struct_fields__:
+                setattr(self._reference, field, getattr(reference, field))
+            self._roles.kinds.clear()
+            self._roles.kinds.update(kinds)
+            self._load(saved)
+            self._bind()
+            raise
+
+    def _give_up(self, names: list[str], age: float) -> None:
+        saved, channels = self._saved, self._saved.memory.mask(names)
+        saved.former = msgspec.structs.replace(self.saved(), former=None, first=None, unsound=[]).copy()
+        saved.former.reviewed_at, saved.unsound, saved.first = age, [], None
+        self._forget(channels)
+        saved.levels.levels.rows[:, channels] = np.nan
+        if not self.state.judged.any():  # The context, too, was seen only during the fault.
+            names, saved.repairs = self._names, {}
+        self._reference.withdraw(names)
+
+    def _go_back_to(self, former: SavedRegime, age: float) -> None:
+        former.repairs = self._saved.repairs
+        self._load(former)
+        self._reference.restore()
+        self.assign_roles(age)
+        self._restore_dismissals()
+
+    def _revoke_dismissals(self, order: str, channels: np.ndarray) -> None:
+        """What was dismissed of `channels` has proved to be a fault."""
+        saved, accepted = self._saved, self.state.accepted.reshape(2 * TESTS, -1)
+        channels = channels & accepted.any(axis=0) & (self.state.changed == 0)
+        if not channels.any():
+            return
+        earlier = saved.revoked[order].accepted.under(self._names, 0) if order in saved.revoked else 0
+        kept = Revoked(
+            self._known.orders.get(order), Table(self._names, np.maximum(earlier, accepted * channels))
+        )
+        saved.revoked = dict([*saved.revoked.items(), (order, kept)][-_MOST_ORDERS:])
+        accepted[:, channels] = 0
+
+    def _restore_dismissals(self) -> None:
+        accepted = self.state.accepted.reshape(2 * TESTS, -1)
+        for order, revoked in list(self._saved.revoked.items()):
+            if self._known.orders.get(order) != revoked.interval:
+                np.maximum(accepted, revoked.accepted.under(self._names, 0), out=accepted)
+                del self._saved.revoked[order]
+
+    def _sound_memory(self, age: float) -> Steps:
+        """Without known faults, but for what the `unsound` channels need until they are learnt again."""
+        saved = self._saved
+        if not self._known.orders:
+            return saved.memory
+        faulty = saved.memory.within(self._known)[:, None] & (self.state.judged > 0)
+        if saved.unsound:
+            learnt = memory.proven(saved.memory, self.state, age, saved.span)
+            faulty &= ~(memory.earliest(learnt) & saved.memory.mask(saved.unsound))
+        return memory.without(saved.memory, faulty)
+
+    def _sampled(self, frames: Checked) -> tuple[Floats, np.ndarray, np.ndarray, Floats]:
+        """What a `Sample` takes: each frame's length, whether it is steady, whether faulty, its readings."""
+        faulty = (frames.labels == 1).any(axis=1)
+        if self._known.orders:
+            faulty |= self._known.cover(frames.ts)
         believed = np.where(frames.health >= STUCK, np.nan, frames.readings)
-        return believed.take(self._sample_columns, axis=1)
+        return frames.elapsed, frames.phases == STEADY, faulty, believed.take(self._sample_columns, axis=1)
 
     def _bind(self) -> None:
         fit, sensitivity = self._saved.fit, self._settings.baseline.sensitivity
         self.limits = fit.limits if fit else Limits.unlimited(np.zeros(len(self._names)))
         self._tracker = Tracker(self.limits, self.state, self._saved.totals, sensitivity)
+        self._tracker.labelled_at = self._saved.labelled_at
 
     def _forget(self, channels: np.ndarray) -> None:
         self.state.table.rows[:, channels] = 0
@@ -243,12 +369,17 @@ class RegimeBaseline:
     def _file(self, age: float) -> bool:
         """Move the buffered steps to wherever they are learnt from. False if there were none."""
         saved, steps, self._buffered = self._saved, self._buffer[: self._buffered], 0
+        out = self.state.withheld_at > saved.reviewed_at
+        if saved.labelled_at > saved.reviewed_at:
+            self._revoke_dismissals("", out)
         if not len(steps):
             return False
         if saved.first:
-            saved.first.add(steps)
+            saved.first.add(steps, self._known)
         if saved.fit:
-            saved.levels.add(steps, self.state.judged)
+            for order in self._known.during(steps.ts[0], steps.ts[-1]):
+                self._revoke_dismissals(order, out)
+            saved.levels.add(steps, self.state.judged, out)
             saved.memory = memory.withdraw_troubles(saved.memory + steps, self.state, saved.reviewed_at)
             self._thin(age, self._capacity)
         saved.reviewed_at = age
@@ -257,7 +388,7 @@ class RegimeBaseline:
     def _thin(self, age: float, most: int) -> None:
         saved = self._saved
         if len(saved.memory) > most:  # by more than is needed, so that it is seldom
-            proven = memory.proven(saved.memory, self.state, age, saved.span)
+            proven = memory.proven(self._sound_memory(age), self.state, age, saved.span)
             saved.memory = memory.thinned(saved.memory, proven, most - most // 8)
 
     def _enrol(self, first: FirstBaseline, age: float) -> None:
@@ -294,7 +425,7 @@ class RegimeBaseline:
     def _refit(self, age: float) -> None:
         saved, names = self._saved, self._fitted_names
         old, running = saved.fit, float(saved.totals[1])
-        saved.fit = fit_baseline(saved.memory, self.state, self._roles, age, saved.span, running)
+        saved.fit = fit_baseline(self._sound_memory(age), self.state, self._roles, age, saved.span, running)
         self._fitted_names = self._names
         self._bind()
         self._forget((self.state.judged > 0) & (self.limits.judged == 0))

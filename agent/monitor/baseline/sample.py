@@ -3,6 +3,7 @@
 import msgspec
 import numpy as np
 
+from agent.monitor.baseline.known_faults import KnownFaults
 from agent.monitor.frames import Floats
 from agent.monitor.settings import BaselineSettings
 from agent.times import seconds
@@ -25,7 +26,8 @@ class Sample(msgspec.Struct):
     dropped: int = 0  # of `frames`, as faulty
     duration: float = 0
     stride: int = 1
-    next_estimate: int = FIRST_ESTIMATE
+    next_estimate: int = FIRST_ESTIMATE  # in frames `seen`
+    withheld: int = 0  # besides `frames`: those known to be faulty when they came
 
     def __post_init__(self) -> None:
         if self.rows.shape[1:] != (len(self.names) + 2,) or self.stride < 1:
@@ -41,24 +43,39 @@ class Sample(msgspec.Struct):
     def readings(self) -> Floats:
         return self.rows[:, 2:]
 
+    @property
+    def seen(self) -> int:
+        return self.frames + self.withheld
+
     def progress(self, wanted: BaselineSettings) -> float:
         duration = seconds(wanted.duration)
         return min(
             (self.frames - self.dropped) / wanted.frames, self.duration / duration if duration else 1, 1
         )
 
-    def room(self, elapsed: Floats, steady: np.ndarray, readings: Floats, wanted: BaselineSettings) -> int:
+    def room(
+        self,
+        elapsed: Floats,
+        steady: np.ndarray,
+        faulty: np.ndarray,
+        readings: Floats,
+        wanted: BaselineSettings,
+    ) -> int:
         """How many of the coming frames can be added before an estimate or the fit is due."""
-        frames, duration = (
-            self.frames + np.cumsum(_counted(steady, readings)),
-            self._durations(steady, elapsed),
-        )
-        due = (frames >= self.next_estimate) | (
-            (frames - self.dropped >= wanted.frames) & (duration >= seconds(wanted.duration))
+        counted = _counted(steady, readings)
+        frames = self.frames - self.dropped + np.cumsum(counted & ~faulty)
+        due = (self.seen + np.cumsum(counted) >= self.next_estimate) | (
+            (frames >= wanted.frames)
+            & (self._durations(steady & ~faulty, elapsed) >= seconds(wanted.duration))
         )
         return int(due.argmax()) + 1 if due.any() else len(steady)
 
-    def add(self, ts: Floats, elapsed: Floats, steady: np.ndarray, readings: Floats) -> None:
+    def add(
+        self, ts: Floats, elapsed: Floats, steady: np.ndarray, faulty: np.ndarray, readings: Floats
+    ) -> None:
+        if faulty.any():
+            self.withheld += int(_counted(steady & faulty, readings).sum())
+            steady = steady & ~faulty
         counted = _counted(steady, readings)
         places = self.frames + np.cumsum(counted) - 1
         kept = counted & (places // BLOCK % self.stride == 0)
@@ -70,12 +87,14 @@ class Sample(msgspec.Struct):
             self.stride *= 2
             self.rows = self.rows[self.rows[:, 0] // BLOCK % self.stride == 0]
 
-    def drop(self, start: float, end: float) -> None:
-        """Take a stretch out, to be made up for by later running."""
-        faulty = (self.rows[:, 1] >= start) & (self.rows[:, 1] <= end)
+    def drop(self, known: KnownFaults) -> None:
+        """Take the faulty stretches out, to be made up for by later running."""
+        faulty = known.cover(self.rows[:, 1])
         share = float(faulty.mean()) if len(faulty) else 0
         self.rows, self.duration = self.rows[~faulty], self.duration * (1 - share)
         self.dropped += round(share * (self.frames - self.dropped))
+        if share:
+            self.next_estimate = 0
 
     def _durations(self, steady: np.ndarray, elapsed: Floats) -> Floats:
         # Summed in order from the running total, so that rounding does not depend on the batch size.

@@ -5,7 +5,9 @@ from collections.abc import Collection, Sequence
 import msgspec
 import numpy as np
 
+from agent.monitor.baseline.conditions_kernel import STEP_SECONDS
 from agent.monitor.baseline.expectation import CONDITIONS
+from agent.monitor.baseline.known_faults import KnownFaults
 from agent.monitor.baseline.tracker_kernel import AGE, NOVELTY, TESTS, TS
 from agent.monitor.frames import Floats
 
@@ -52,6 +54,11 @@ class Steps(msgspec.Struct):
     @property
     def novelty(self) -> Floats:
         return self.stamps[:, NOVELTY]
+
+    def within(self, known: KnownFaults) -> np.ndarray:
+        """Which steps may hold a frame of a known fault. A step's time is that of its last frame."""
+        gaps = np.abs(np.diff(self.ts, prepend=-np.inf))
+        return known.cover(self.ts - 0.999 * np.minimum(gaps, STEP_SECONDS), self.ts)
 
     def mask(self, names: Collection[str]) -> np.ndarray:
         """Which of the channels are among `names`."""

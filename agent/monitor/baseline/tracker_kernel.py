@@ -81,7 +81,7 @@ class Tracker:
     next: cython.double[5]
     size: cython.Py_ssize_t
     sensitivity: cython.double
-    has_baseline: cython.bint
+    labelled_at = cython.declare(cython.double, visibility="public")  # the age at the last faulty frame
 
     def __init__(self, limits: Any, state: Any, totals: Any, sensitivity: float) -> None:
         """`totals` are how much of the present step has passed, and the running time so far."""
@@ -95,7 +95,6 @@ class Tracker:
         self.departure, self.unexplained, self.widening = state.averages[:3].copy()
         self.totals, self.size, self.sensitivity = totals, self.count.shape[0], sensitivity
         self.home, self.reliance, self.withheld_at = limits.home, limits.reliance, state.withheld_at
-        self.has_baseline = limits.judged.any()
         self.steps, self.most = TEST_STEPS, [1 / readings for readings in TEST_READINGS]
 
     def track(
@@ -126,12 +125,19 @@ class Tracker:
         labels: cython.double[:, :] = frames.labels
         for row in range(readings.shape[0]):
             steady: cython.bint = phases[row] == _steady
+            faulty: cython.bint = False
+            for channel in range(labels.shape[1]):
+                faulty |= labels[row, channel] == 1
+            if faulty:
+                self.labelled_at = ages[row]
             for channel in range(self.size):
                 expected[row, channel] += self.shift[channel]
                 self.departure[channel] = readings[row, channel] - expected[row, channel]
                 if health[row, channel] >= (_doubted if self.judged[channel] else _stuck):
                     self.departure[channel] = NAN
                     self.averages[3, channel] = 0  # A sensor that stands still parts from the others at once.
+                elif faulty and not self.judged[channel]:  # nor may it enter a later frame's step
+                    self.departure[channel] = NAN
             widest: cython.double = self._widen(health, row, novelty[row])
             if steady:
                 self.totals[0] += steps[row]
@@ -152,9 +158,7 @@ class Tracker:
                     values[ended, channel, self.size] = conditions[row, channel, self.size]
                 stamps[ended, 0], stamps[ended, 1] = ts[row], ages[row]
                 stamps[ended, 2], stamps[ended, 3] = self.totals[1], novelty[row]
-                unsound: cython.bint = widest > novelty[row] + 1
-                for channel in range(labels.shape[1]):
-                    unsound |= self.has_baseline and labels[row, channel] == 1
+                unsound: cython.bint = faulty or widest > novelty[row] + 1
                 self.totals[0], ended = 0, ended + (not unsound)
         return ended
 
