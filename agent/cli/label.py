@@ -16,7 +16,7 @@ _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0"
 
 
 def _work_order(function: Callback) -> Callback:
-    time = "Unix seconds or ISO 8601, such as 2026-03-02T08:00+01:00; UTC if it has no zone."
+    time = "A date, such as 2026-03-02T08:00+01:00, or Unix time; UTC if it has no zone."
     function = click.option(
         "--end", metavar="TIME", required=True, help="When they were gone; a bare date covers its whole day."
     )(function)
@@ -41,7 +41,7 @@ def send_label(
 ) -> None:
     """Say that each FAULT was present on ASSET from --start to --end, or with FAULT=false, that it was not.
 
-    Sending a label again changes nothing. It needs no command key.
+    The answer says what it taught. Sending a label again changes nothing. It needs no command key.
 
     \b
     ihomer label send pump1 bearing --id wo-17 --start 2026-03-02 --end 2026-03-09T14:00

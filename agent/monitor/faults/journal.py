@@ -1,10 +1,12 @@
 """Accepts, amends and retracts late labels, and keeps each one's rows."""
 
+import math
+
 from agent.errors import InputError
 from agent.monitor.faults.history import Entry, History, Rows, joined
 from agent.monitor.faults.labels import Label
 from agent.monitor.settings import MonitorSettings
-from agent.times import iso, seconds
+from agent.times import CALENDAR_START, iso, seconds
 
 MOST_LABELS = 2000
 # However long an episode lasted, it is kept and taught as at most twice this many rows.
@@ -23,6 +25,26 @@ class Journal:
 
     def standing(self) -> list[Label]:
         return [entry.label for entry in self.entries.values() if not entry.retracted]
+
+    def faults(self) -> dict[str, tuple[float, float] | None]:
+        """For each label, the stretch that it calls faulty; None if it calls none so, or was retracted."""
+        return {
+            label_id: self.reach(entry.label)
+            if any(entry.label.labels.values()) and not entry.retracted
+            else None
+            for label_id, entry in self.entries.items()
+        }
+
+    def denial(self, label_id: str, fault: str, start: float, end: float) -> Label:
+        """A label that `fault` was absent, for the part of that stretch after any label that reports it."""
+        for label in self.standing():
+            if label.labels.get(fault) and label.span[0] <= end:
+                start = max(start, math.nextafter(label.span[1], math.inf))
+                if start > end:
+                    raise InputError(
+                        f"label {label.id!r} says that {fault} is present; amend or retract it first"
+                    )
+        return Label(label_id, start, end, {fault: False})
 
     def add(self, label: Label) -> bool:
         known = self.entries.get(label.id)
@@ -43,7 +65,7 @@ class Journal:
         known = self._known(label.id)
         if known == Entry(label):
             return False
-        self._write(Entry(label), self._join(label, None if known.retracted else known.label))
+        self._write(Entry(label), self._join(label, kept_before=not known.retracted))
         return True
 
     def retract(self, label_id: str) -> bool:
@@ -51,6 +73,12 @@ class Journal:
         if not known.retracted:
             self._write(Entry(known.label, retracted=True), None)
         return not known.retracted
+
+    def complete(self, label: Label) -> Rows:
+        """Keep the rows of the whole of a label whose end lay ahead when it came."""
+        episode = self._rows(label, kept_before=True)
+        self._write(Entry(label), episode)
+        return episode
 
     def _known(self, label_id: str) -> Entry:
         if label_id not in self.entries:
@@ -63,26 +91,20 @@ class Journal:
         self.entries.pop(entry.label.id, None)
         self.entries[entry.label.id] = entry
 
-    def _join(self, label: Label, replaced: Label | None = None) -> Rows:
+    def _join(self, label: Label, *, kept_before: bool = False) -> Rows:
         if not self._history:
             raise InputError("this asset keeps no history, so it takes no late labels")
         for name in label.labels:
             if name not in self._settings.labels:
                 raise InputError(f"label {name!r:.60} is not one of: {', '.join(self._settings.labels)}")
-        start, end = self.reach(label)
-        episode = joined(
-            [
-                self._history.select(self._features, start, end, _EPISODE_ROWS, alarmed=kind)
-                for kind in (True, False)
-            ]
-        )
-        if replaced:  # The history has thinned since, so the rows kept at the time may be the better ones.
-            kept = self._history.episode(label.id)
-            kept = kept.where((kept.ts >= start) & (kept.ts <= end))
-            episode = max(episode, kept, key=len)
-        if len(episode):
+        span, (start, end) = self._history.span(), self.reach(label)
+        if span and label.span[0] < CALENDAR_START <= span[0]:
+            raise InputError(
+                f"label {label.id!r} starts at {label.span[0]:.0f}, which is not a date; "
+                "write such as 2026-01-31"
+            )
+        if len(episode := self._rows(label, kept_before=kept_before)):
             return episode
-        span = self._history.span()
         held = (
             f"it holds {iso(span[0])} to {iso(span[1])} ({span[0]:.0f} to {span[1]:.0f})"
             if span
@@ -93,3 +115,18 @@ class Journal:
         raise InputError(
             f"label {label.id!r}, {iso(label.span[0])} to {iso(end)}, {cause} the history: {held}"
         )
+
+    def _rows(self, label: Label, *, kept_before: bool) -> Rows:
+        assert self._history
+        start, end = self.reach(label)
+        episode = joined(
+            [
+                self._history.select(self._features, start, end, _EPISODE_ROWS, alarmed=kind)
+                for kind in (True, False)
+            ]
+        )
+        if not kept_before:
+            return episode
+        # The history has thinned since, so the rows kept at the time may be the better ones.
+        kept = self._history.episode(label.id)
+        return max(episode, kept.where((kept.ts >= start) & (kept.ts <= end)), key=len)

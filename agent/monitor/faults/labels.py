@@ -1,12 +1,12 @@
 """A late label: what a work order says about a stretch of time."""
 
-from typing import Annotated
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
 
 from agent.errors import InputError
-from agent.times import CALENDAR_END, instant
+from agent.times import CALENDAR_END, CALENDAR_START, calendar_time
 
 
 class Label(Struct, frozen=True, forbid_unknown_fields=True):
@@ -20,7 +20,11 @@ class Label(Struct, frozen=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         # One spelling, so that a resend in another notation is equal.
         for field in ("start", "end"):
-            msgspec.structs.force_setattr(self, field, instant(getattr(self, field)))
+            time = getattr(self, field)
+            # A smaller number is kept: a stored label may hold one, and a log with no dates counts from 0.
+            if isinstance(time, str) or time >= CALENDAR_START:
+                time = calendar_time(time, end=field == "end")
+            msgspec.structs.force_setattr(self, field, float(time))
         start, end = self.span
         if not 0 <= start <= end <= CALENDAR_END:
             raise InputError(f"label {self.id!r} must start before it ends, between 1970 and 2099")
@@ -28,3 +32,11 @@ class Label(Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def span(self) -> tuple[float, float]:
         return float(self.start), float(self.end)
+
+
+class LabelReport(NamedTuple):
+    """What the label `id` has taught. After one that is `pending`, another follows."""
+
+    id: str
+    outcome: Literal["taught", "nothing", "pending"]
+    message: str

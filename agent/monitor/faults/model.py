@@ -1,5 +1,6 @@
 """Names faults: the model, taught by the labels on frames and by late work orders."""
 
+import math
 from collections import deque
 from typing import Any
 
@@ -9,6 +10,7 @@ from agent.errors import InputError
 from agent.monitor.faults.alignment import Alignment
 from agent.monitor.faults.history import History
 from agent.monitor.faults.journal import Journal
+from agent.monitor.faults.labels import LabelReport
 from agent.monitor.faults.learnt import Learnt, unpacked
 from agent.monitor.faults.trainer import LabelTrainer, SavedTrainer
 from agent.monitor.frames import Floats
@@ -41,11 +43,16 @@ class FaultModel:
 
     @property
     def revision(self) -> int:
-        return self._earlier_revisions + self.model.rows_learnt
+        reports = self._trainer.reports.revision if self._trainer else 0
+        return self._earlier_revisions + self.model.rows_learnt + reports
+
+    @property
+    def problems(self) -> dict[str, str]:
+        return self._trainer.reports.problems(self._alignment.baseline.now) if self._trainer else {}
 
     @property
     def labels_without_signal(self) -> int:
-        return self._trainer.without_signal if self._trainer else 0
+        return self._trainer.reports.without_signal if self._trainer else 0
 
     @property
     def one_sided(self) -> list[int]:
@@ -76,33 +83,59 @@ class FaultModel:
         ]
         if problems:
             raise InputError(f"the model does not match the asset; {'; '.join(problems)}")
-        revision = self.revision
+        revision, earlier = self.revision, self._trainer
         self._start(self._fitted(model), None)
         self._earlier_revisions = revision + 1
-        if self._trainer:
+        if self._trainer and earlier:
+            self._trainer.reports = earlier.reports
             self._trainer.inherit(self.model)
 
-    def catch_up(self) -> None:
-        """Queue training rows for whatever is new in the journal."""
+    def report(self, label_id: str) -> LabelReport:
+        """What a label in the journal has taught so far, and what it does to the baseline."""
+        assert self._trainer
+        entry, baseline = self._journal.entries[label_id], self._alignment.baseline
+        if entry.retracted:
+            return LabelReport(label_id, "nothing", "it was retracted; amend it to have it learnt again")
+        if set(entry.label.labels).isdisjoint(self._settings.labels):
+            return LabelReport(label_id, "nothing", "none of its faults is among the asset's labels")
+        report = self._trainer.reports.report(entry.label)
+        return report._replace(message="; ".join([report.message, *baseline.effects(label_id)]))
+
+    def take_reports(self) -> list[LabelReport]:
+        """For the labels whose outcome has become known since they were answered."""
+        if not self._trainer or not self._trainer.reports.unsent:
+            return []
+        reports = self._trainer.reports
+        taken = [label_id for label_id in reports.unsent if label_id in self._journal.entries]
+        for label_id in taken:
+            reports.sent(label_id)
+        return [self.report(label_id) for label_id in taken]
+
+    def catch_up(self, answering: str | None = None) -> None:
+        """Queue training rows for what is new in the journal. The caller reports on the label `answering`."""
         if self._trainer:
             self._trainer.behind = True
-            planned = self._trainer.plan(self.model)
+            planned = self._trainer.plan(self.model, self._alignment.baseline.now)
             if planned is not self.model:
                 self._earlier_revisions += self.model.rows_learnt + 1
                 self._use(planned)
+            if answering:
+                self._trainer.reports.sent(answering)
 
     def room(self, frame: int, labels: Floats, elapsed: float) -> int:
         """Do this frame's share of slow work. Returns how many of the frames may pass before the next."""
         trainer = self._trainer
         if not trainer:
             return len(labels)
-        if trainer.behind and (frame % _RETRY_FRAMES == 0 or self._fresh):
+        due = trainer.behind or self._alignment.baseline.now >= trainer.plan_at
+        if due and (frame % _RETRY_FRAMES == 0 or self._fresh):
             self.catch_up()
         self._fresh = False
         if trainer.busy:
             trainer.train(self.model, min(max(int(elapsed * _ROWS_PER_SECOND), _LEAST_ROWS), _MOST_ROWS))
             return 1
-        return trainer.room(labels[: _RETRY_FRAMES - frame % _RETRY_FRAMES] if trainer.behind else labels)
+        watchful = trainer.behind or trainer.plan_at < math.inf
+        return trainer.room(labels[: _RETRY_FRAMES - frame % _RETRY_FRAMES] if watchful else labels)
 
     def finish_training(self) -> None:
         self.catch_up()
@@ -121,9 +154,8 @@ class FaultModel:
             self._trainer.note(features, baseline_id, labels)
             if self._trainer.charge(labels):
                 self._trainer.behind = self._fresh = True
-        return self._stream.step(
-            self._alignment.apply(self.model, baseline_id, features), labels, self._released(ts)
-        )
+        rows = self._alignment.apply_live(self.model, baseline_id, features, labels)
+        return self._stream.step(rows, labels, self._released(ts))
 
     def learnt(self) -> Learnt:
         return Learnt(self.model, self._trainer.saved() if self._trainer else None)

@@ -1,5 +1,8 @@
 """Keeps the fault model in step with the label journal, a slice of rows per frame."""
 
+import math
+from contextlib import suppress
+from functools import partial
 from itertools import compress
 
 import msgspec
@@ -8,8 +11,9 @@ import numpy as np
 from agent.monitor.faults.alignment import ALIGNED, Alignment
 from agent.monitor.faults.history import History, Rows
 from agent.monitor.faults.journal import Journal
+from agent.monitor.faults.label_reports import Finding, LabelReports, Wait
 from agent.monitor.faults.labels import Label
-from agent.monitor.faults.training_rows import Align, healthy_rows, telling_rows
+from agent.monitor.faults.training_rows import Align, healthy_rows, standing_out, telling_rows, weighted
 from agent.monitor.frames import Floats
 from agent.monitor.saving import Table
 from ihomer_lite import Learner
@@ -18,6 +22,7 @@ _MOST_EPISODES = 24  # relearnt per fault, newest first
 _MOST_QUEUED_ROWS = 4096  # A backlog of labels waits until the queue is shorter than this.
 _REPORTS_PER_ANSWER = 96  # frames that report a fault, for each set of healthy rows that answers them
 _EXAMPLES = 64  # kept per fault, and for no fault
+_RETRY_SECONDS = 3600.0  # for labels that wait while an order is open, when little health can come
 
 
 class Examples(msgspec.Struct):
@@ -33,6 +38,7 @@ class SavedTrainer(msgspec.Struct):
     examples: dict[str, Examples]
     credit: dict[str, float]
     shows: dict[str, bool] = {}
+    reports: LabelReports = msgspec.field(default_factory=LabelReports)
 
 
 class LabelTrainer:
@@ -67,7 +73,8 @@ class LabelTrainer:
         self._noted: list[tuple[Floats, int, Floats]] = []
         self._noted_rows = 0
         self.behind = True  # whether the journal may hold something that is not yet planned
-        self.without_signal = 0
+        self.plan_at = math.inf  # the time at which to plan again even so
+        self.reports = saved.reports.copy() if saved else LabelReports()
 
     @property
     def busy(self) -> bool:
@@ -90,7 +97,7 @@ class LabelTrainer:
         ]
 
     def may_plan(self, labels: Floats) -> bool:
-        if self.behind and (self._journal.entries or self.unanswered.any()):
+        if self.plan_at < math.inf or (self.behind and (self._journal.entries or self.unanswered.any())):
             return True
         credit = self._credit
         return not np.isinf(credit).all() and bool(((labels == 1) & (credit < np.inf)).any())
@@ -122,69 +129,31 @@ class LabelTrainer:
         features, labels = model.exemplars()
         self.note(features, ALIGNED, labels)
 
-    def plan(self, model: Learner) -> Learner:
+    def plan(self, model: Learner, now: float) -> Learner:
         """Queue rows for what is new in the journal. Returns the model, less any fault to be relearnt."""
-        entries, standing = self._journal.entries, self._journal.standing()
+        entries, reports = self._journal.entries, self.reports
         withdrawn = [
             label
             for label in self._taught.values()
             if label.id in entries and (entries[label.id].retracted or entries[label.id].label != label)
         ]
-        stale = [fault for fault in self._faults if any(fault in label.labels for label in withdrawn)]
-        new = [label for label in standing if self._taught.get(label.id) != label]
-        unanswered = self.unanswered
-        if not new and not withdrawn and not unanswered.any():
-            self.behind = False
-            return model
-        if not withdrawn and len(self._training_rows) > _MOST_QUEUED_ROWS:
-            return model
+        withdrawn += self._completed(now)
+        blocked: list[Label] = []
+        crowded = not withdrawn and len(self._training_rows) > _MOST_QUEUED_ROWS
+        if (withdrawn or self._untaught() or self.unanswered.any()) and not crowded:
+            model, blocked = self._queue(model, withdrawn)
 
-        def align(rows: Rows) -> Floats:
-            features = rows.features.under(self._features)
-            # A counter tells an episode from health only by its date.
-            features[:, self._alignment.counter_columns()] = np.nan
-            return self._alignment.apply_each(model, rows.baseline_ids, features)
-
-        healthy = self._healthy([label for label in standing if any(label.labels.values())], align)
-        if healthy is None and not stale:
-            return model  # Faults alone would teach that everything is one; wait for healthy running.
-        for label in withdrawn:
-            del self._taught[label.id]
-        blocks = [self._training_rows]
-        if stale:
-            model = model.without_labels(stale)
-            self._shows = {fault: shows for fault, shows in self._shows.items() if fault not in stale}
-            self._targets(self._training_rows)[:, [self._faults.index(fault) for fault in stale]] = np.nan
-            self._file_noted()
-            blocks += self._examples.values()
-        if healthy is not None:
-            due = {label.id: label for label in new[:_MOST_EPISODES]}
-            for fault in stale:
-                due |= {
-                    label.id: label for label in [x for x in standing if fault in x.labels][-_MOST_EPISODES:]
-                }
-            for label in due.values():
-                episode = self._history.episode(label.id)
-                rows = telling_rows(label, episode, healthy, align)
-                if len(rows):
-                    self._note_showing(label, episode)
-                self.without_signal += label in new and not len(rows)
-                blocks.append(
-                    self._block(rows, ALIGNED, [label.labels.get(fault, np.nan) for fault in self._faults])
-                )
-                self._taught[label.id] = label
-            absent = np.where(unanswered | bool(due or stale), 0, np.nan).tolist()
-            blocks += [self._block(healthy, ALIGNED, absent)] * (1 + len(due) // 4)
-            self._credit[unanswered] = _REPORTS_PER_ANSWER
-            self._shows |= dict.fromkeys(compress(self._faults, unanswered), False)
-            self.behind = len(new) > _MOST_EPISODES
-        else:
-            self._taught = _silent_on(set(stale), self._taught)
-        training_rows = np.vstack(blocks)
-        # A fixed stride of the golden ratio mixes the blocks evenly, with no random state to save.
-        self._training_rows = training_rows[
-            np.argsort(np.arange(len(training_rows)) * 0.6180339887 % 1, kind="stable")
-        ]
+        waits: dict[str, Wait] = {label.id: "queue" for label in self._untaught()}
+        waits |= {label.id: "health" for label in blocked}
+        reports.wait(waits, now)
+        reports.open = {
+            label.id: label.span[1]
+            for label in self._journal.standing()
+            if label.span[1] > now or label.id in reports.open
+        }
+        faulty_now = any(any(entries[name].label.labels.values()) for name in reports.open)
+        self.behind = "queue" in waits.values() or any(self.unanswered) or (bool(waits) and not faulty_now)
+        self.plan_at = min([*reports.open.values(), now + _RETRY_SECONDS if waits else math.inf])
         return model
 
     def train(self, model: Learner, count: int) -> None:
@@ -199,7 +168,95 @@ class LabelTrainer:
         self._file_noted()
         examples = {fault: self._packed(rows) for fault, rows in self._examples.items()}
         credit = dict(zip(self._faults, self._credit.tolist(), strict=True))
-        return SavedTrainer(self._taught, self._packed(self._training_rows), examples, credit, self._shows)
+        return SavedTrainer(
+            self._taught, self._packed(self._training_rows), examples, credit, self._shows, self.reports
+        )
+
+    def _untaught(self) -> list[Label]:
+        return [label for label in self._journal.standing() if self._taught.get(label.id) != label]
+
+    def _completed(self, now: float) -> list[Label]:
+        """Close the labels that were open and have ended. Returns those that have more to teach."""
+        grown, reports = [], self.reports
+        for label in self._journal.standing() if reports.open else ():
+            if label.id not in reports.open or now < label.span[1]:
+                continue
+            with suppress(OSError):  # It stays open, and is tried again.
+                episode, finding = self._journal.complete(label), reports.findings.get(label.id)
+                del reports.open[label.id]
+                if finding and self._taught.get(label.id) == label:
+                    reports.send(label.id)
+                    grown += [label] if episode.ts.max() > finding.until else []
+        return grown
+
+    def _queue(self, model: Learner, withdrawn: list[Label]) -> tuple[Learner, list[Label]]:
+        """Forget what is `withdrawn`, and queue what is due. Also returns the labels that lack health."""
+        standing, align = self._journal.standing(), partial(self._aligned, model)
+        stale = [fault for fault in self._faults if any(fault in label.labels for label in withdrawn)]
+        new = [label for label in standing if label in withdrawn or self._taught.get(label.id) != label]
+        # Faults alone would teach that everything is one, so nothing is taught without healthy rows.
+        healthy, passed_over = self._healthy(standing, new, align)
+        due = {label.id: label for label in [x for x in new if x not in passed_over][:_MOST_EPISODES]}
+        for fault in stale:
+            due |= {label.id: label for label in [x for x in standing if fault in x.labels][-_MOST_EPISODES:]}
+        blocked = {
+            label.id: label for label in [*new, *due.values()] if healthy is None or label in passed_over
+        }
+        lessons = []
+        for label in due.values():
+            if healthy is not None and label.id not in blocked:
+                episode = self._history.episode(label.id)
+                rows = telling_rows(label, episode, healthy, align)
+                if passed_over and not len(rows):  # The rows that stood in for health may have this fault.
+                    blocked[label.id] = label
+                else:
+                    lessons.append((label, episode, rows))
+        if stale:
+            model = model.without_labels(stale)
+
+        for label in withdrawn:
+            self.reports.forget(label.id)
+        for label in [*withdrawn, *blocked.values()]:
+            self._taught.pop(label.id, None)
+        blocks = self._forget(stale) if stale else []
+        if healthy is not None:
+            blocks += [self._teach(*lesson, healthy) for lesson in lessons]
+            doubted = _reported(passed_over) - _reported([label for label, _, _ in lessons])
+            absent = (self.unanswered | bool(lessons or stale)) & ~np.isin(self._faults, list(doubted))
+            if absent.any():
+                block = self._block(healthy, ALIGNED, np.where(absent, 0, np.nan).tolist())
+                blocks += [block] * (1 + len(lessons) // 4)
+            answered = self.unanswered & absent
+            self._credit[answered] = _REPORTS_PER_ANSWER
+            self._shows |= dict.fromkeys(compress(self._faults, answered), False)
+        if blocks:
+            rows = np.vstack([self._training_rows, *blocks])
+            # A fixed stride of the golden ratio mixes the blocks evenly, with no random state to save.
+            self._training_rows = rows[np.argsort(np.arange(len(rows)) * 0.6180339887 % 1, kind="stable")]
+        return model, list(blocked.values())
+
+    def _forget(self, faults: list[str]) -> list[Floats]:
+        """Returns the rows from which to relearn what no work order taught."""
+        self._shows = {fault: shows for fault, shows in self._shows.items() if fault not in faults}
+        self._targets(self._training_rows)[:, [self._faults.index(fault) for fault in faults]] = np.nan
+        self._file_noted()
+        return list(self._examples.values())
+
+    def _teach(self, label: Label, episode: Rows, rows: Floats, healthy: Floats) -> Floats:
+        if len(rows):
+            self._note_showing(label, episode)
+        channels = standing_out(rows, healthy, self._features) if len(rows) else []
+        self.reports.found(label.id, Finding(len(rows), len(episode), float(episode.ts.max()), channels))
+        self._taught[label.id] = label
+        return self._block(
+            weighted(rows), ALIGNED, [label.labels.get(fault, np.nan) for fault in self._faults]
+        )
+
+    def _aligned(self, model: Learner, rows: Rows) -> Floats:
+        features = rows.features.under(self._features)
+        # A counter tells an episode from health only by its date.
+        features[:, self._alignment.counter_columns()] = np.nan
+        return self._alignment.apply_each(model, rows.baseline_ids, features)
 
     def _note_showing(self, label: Label, episode: Rows) -> None:
         self._file_noted()
@@ -208,12 +265,30 @@ class LabelTrainer:
             if label.labels.get(fault):
                 self._shows[fault] = shown and self._shows.get(fault, True) and not len(self._examples[fault])
 
-    def _healthy(self, orders: list[Label], align: Align) -> Floats | None:
-        episodes = (self._history.episode(label.id) for label in orders[-_MOST_EPISODES:])
-        early = [episode for episode in episodes if not episode.judged.any()]
-        return healthy_rows(
-            self._history, self._features, list(map(self._journal.reach, orders)), early, align
-        )
+    def _healthy(
+        self, standing: list[Label], new: list[Label], align: Align
+    ) -> tuple[Floats | None, list[Label]]:
+        """Healthy rows, and the orders that had to be passed over to find any.
+
+        No order may keep a narrower one from teaching, since its times may be mistyped.
+        """
+        orders = [label for label in standing if any(label.labels.values())]
+        episodes = {label.id: self._history.episode(label.id) for label in orders[-_MOST_EPISODES:]}
+        widest = sorted(orders, key=lambda label: label.span[0] - label.span[1])
+        for count in (0, 1, 2, 4, 8):
+            passed_over = widest[:count]
+            if count and not (self.unanswered.any() or any(label not in passed_over for label in new)):
+                break
+            kept = [label for label in orders if label not in passed_over]
+            early = [e for label in kept if (e := episodes.get(label.id)) and not e.judged.any()]
+            healthy = healthy_rows(
+                self._history, self._features, list(map(self._journal.reach, kept)), early, align
+            )
+            if healthy is not None:
+                return healthy, passed_over
+            if not kept:
+                break
+        return None, []
 
     def _file_noted(self) -> None:
         if not self._noted:
@@ -245,6 +320,10 @@ class LabelTrainer:
         return np.hstack(
             [examples.features.under([*self._features, ""]), examples.labels.under(self._faults)]
         )
+
+
+def _reported(labels: list[Label]) -> set[str]:
+    return {fault for label in labels for fault, present in label.labels.items() if present}
 
 
 def _silent_on(faults: set[str], labels: dict[str, Label]) -> dict[str, Label]:

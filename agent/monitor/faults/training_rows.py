@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from agent.monitor.baseline.robust import typical
+from agent.monitor.baseline.robust import mean, root_mean_square, typical
 from agent.monitor.faults.history import History, Rows, evenly, joined
 from agent.monitor.faults.labels import Label
 from agent.monitor.frames import Floats
@@ -13,6 +13,7 @@ from agent.times import CALENDAR_END
 _HEALTHY_ROWS = 384
 _LEAST_HEALTHY_ROWS = 16
 _EPISODE_WEIGHT = 96  # rows that each episode is worth, whether it lasted a minute or a month
+_MOST_NAMED = 3
 _MARGIN_ROWS = 8  # of the thinned history, so that the margin is long where the history is
 
 Align = Callable[[Rows], Floats]
@@ -53,7 +54,7 @@ def healthy_rows(
 
 
 def telling_rows(label: Label, episode: Rows, healthy: Floats, align: Align) -> Floats:
-    """The episode's rows to learn, at an episode's weight.
+    """The episode's rows to learn.
 
     A work order's times are rough and a run-up starts out healthy. Rows that look healthy would teach the
     model to call health a fault, so a fault is learnt only from those that stand out; there may be none.
@@ -66,7 +67,27 @@ def telling_rows(label: Label, episode: Rows, healthy: Floats, align: Align) -> 
         if unusual.sum() <= len(rows) / 50:  # no more than chance
             return rows[:0]
         rows = rows[unusual]
-    return rows.take(np.linspace(0, len(rows) - 1, _EPISODE_WEIGHT).round().astype(int), axis=0)
+    return rows
+
+
+def weighted(rows: Floats) -> Floats:
+    """An episode's rows, repeated or thinned to an episode's weight."""
+    count = _EPISODE_WEIGHT if len(rows) else 0
+    return rows.take(np.linspace(0, len(rows) - 1, count).round().astype(int), axis=0)
+
+
+def standing_out(rows: Floats, healthy: Floats, names: list[str]) -> list[str]:
+    """The features on which `rows` differ most from health, each with its direction if it has one."""
+    centre, spread = typical(healthy)
+    sigmas = (rows - centre) / spread
+    sizes, shifts = root_mean_square(sigmas), mean(sigmas)
+    leading = [
+        c for c in np.argsort(-sizes, kind="stable")[:_MOST_NAMED] if sizes[c] >= max(sizes.max() / 4, 2)
+    ]
+    return [
+        names[c] + ("" if abs(shifts[c]) < sizes[c] / 2 else " (high)" if shifts[c] > 0 else " (low)")
+        for c in leading or [int(sizes.argmax())]
+    ]
 
 
 def _quiet_rows(history: History, names: list[str], orders: list[tuple[float, float]]) -> Rows:
