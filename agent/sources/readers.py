@@ -96,7 +96,7 @@ def require_startable(source: Source) -> None:
     """Raise `InputError` if this installation lacks what the source needs. Nothing is opened."""
     if source.modbus:
         try:
-            import_module("agent.sources.modbus")
+            import_module("agent.sources.modbus.device")
         except ImportError as error:
             raise InputError("a Modbus source needs pymodbus: pip install 'ihomer-edge[modbus]'") from error
 
@@ -114,7 +114,7 @@ def open_reader(
     shaper = Shaper(source, categories)
     if source.modbus:
         require_startable(source)
-        from agent.sources.modbus import ModbusDevice
+        from agent.sources.modbus.device import ModbusDevice
 
         device = ModbusDevice(source, source.modbus)
         return Reader(device.name, device, shaper, {}, on_frames, on_refusal)

@@ -107,7 +107,7 @@ class SampleFinder:
             return None
         bad = self._bad_quality(parts)
         is_null = parts.get("null", _ABSENT)[2] is True
-        if "value" not in parts and not ((bad or is_null) and _holds_no_objects(node, parts)):
+        if "value" not in parts and not ((bad or is_null) and _may_lack_its_value(node, parts)):
             return None
         alias = alias if type(alias := parts.get("alias", _ABSENT)[2]) is int else None
         if not ids and alias is None:
@@ -170,8 +170,11 @@ def _table(parts: Parts) -> dict[str, Any] | None:
     return None if any(type(v) is list and v and type(v[0]) is dict for v in table.values()) else table
 
 
-def _holds_no_objects(node: dict[str, Any], parts: Parts) -> bool:
-    """A message may have a status of its own, and is no tag for that."""
+def _may_lack_its_value(node: dict[str, Any], parts: Parts) -> bool:
+    """A bad tag may. A message or a frame can have a `status` too, and is no tag for that."""
+    _, key, quality = parts.get("quality", _ABSENT)
+    if key == "status" and type(quality) is str and not quality.startswith(("Bad", "Uncertain")):
+        return False
     return "map" not in parts and list not in map(type, node.values())
 
 

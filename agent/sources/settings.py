@@ -17,7 +17,10 @@ _FILTER = re.compile(rf"((\+|{_LEVEL})/)*(\+|#|{_LEVEL})")
 
 
 class Register(Section, frozen=True):
-    """One Modbus value, read as `raw * scale + offset`. `address` counts from 0, as on the wire."""
+    """One Modbus value, read as `raw * scale + offset`. `address` counts from 0, as on the wire.
+
+    `no_reading` are the raw values that the device sends when it has none; left out, the ends of the type.
+    """
 
     address: Annotated[int, Meta(ge=0, le=65535)]
     table: Literal["holding", "input", "coil", "discrete"] = "holding"
@@ -25,6 +28,27 @@ class Register(Section, frozen=True):
     word_order: Literal["big", "little"] = "big"
     scale: float = 1.0
     offset: float = 0.0
+    byte_order: Literal["ABCD", "CDAB", "BADC", "DCBA"] | None = None
+    no_reading: Annotated[list[int | float], Meta(max_length=32)] | None = None
+
+    @property
+    def is_bit(self) -> bool:
+        return self.table in ("coil", "discrete")
+
+    @property
+    def width(self) -> int:
+        """In addresses."""
+        return 1 if self.is_bit else int(self.type[-2:]) // 16
+
+    def __post_init__(self) -> None:
+        if self.word_order == "little" and self.byte_order in ("ABCD", "BADC"):
+            raise InputError(f'word_order = "little" contradicts byte_order {self.byte_order}; give only one')
+        if self.address + self.width > 2**16:
+            raise InputError(f"a {self.type} at address {self.address} runs past the last register")
+        bits = 16 * self.width
+        for raw in self.no_reading or ():
+            if "int" in self.type and not (-(2 ** (bits - 1)) <= raw < 2**bits and raw == int(raw)):
+                raise InputError(f"no_reading has {raw}, which no {self.type} holds; give it before `scale`")
 
 
 class Modbus(Section, frozen=True):
@@ -36,8 +60,11 @@ class Modbus(Section, frozen=True):
     unit: Annotated[int, Meta(ge=0, le=255)] = 1
     every: Duration = "1s"
     timeout: Duration = "1s"
+    rtu_over_tcp: bool = False
 
     def __post_init__(self) -> None:
+        if self.rtu_over_tcp and not self.host:
+            raise InputError("rtu_over_tcp needs the host of the serial converter")
         if min(seconds(self.every), seconds(self.timeout)) < 0.001:
             raise InputError("every and timeout must be at least 0.001 seconds")
 

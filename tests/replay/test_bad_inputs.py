@@ -6,9 +6,10 @@ from collections import Counter
 
 import pytest
 
+from agent import date_text
 from agent.errors import InputError
 from agent.monitor.settings import MonitorSettings
-from agent.replay.logs import cells, dates
+from agent.replay.logs import cells
 from agent.replay.logs.options import Notes
 from agent.replay.logs.text import LogFile
 from agent.replay.orders import read_orders
@@ -85,7 +86,7 @@ def test_work_orders(tmp_path):
     ("parse", "samples"),
     [
         (
-            lambda text: dates.moment(text, "day-first"),
+            lambda text: date_text.parse(text, "day-first"),
             [b"2026-01-02T10:00+01:00", b"2 Jan 26 9:05 pm", b"20260102"],
         ),
         (lambda text: cells.number(text, ","), [b"-1.271,5", b"1e5"]),

@@ -48,9 +48,9 @@ def _serving(kind, **where):
         loop.close()
 
 
-def tcp_server(port):
+def tcp_server(port, **options):
     """Units 1 and 2, which differ in `amps`."""
-    return _serving(ModbusTcpServer, address=("127.0.0.1", port))
+    return _serving(ModbusTcpServer, address=("127.0.0.1", port), **options)
 
 
 @contextmanager
