@@ -163,12 +163,12 @@ class Baseline:
         ends = {order: self._known.orders[order][1] for order in standing}
         order = max(ends, key=ends.__getitem__, default=None)
         if order and ends[order] > now + _LONG_OPEN * (not unwatched):
-            found["label_open"] = (
+            found["label open"] = (
                 f"label {order!r} calls the machine faulty until {iso(ends[order])}, and the baseline learns "
                 "nothing until then; amend the label with its real end, or retract it"
             )
         elif own and own.starved:
-            found["baseline_waiting"] = "the first baseline waits for frames that no label calls faulty"
+            found["baseline waiting"] = "the first baseline waits for frames that no label calls faulty"
         return found
 
     def effects(self, order: str) -> list[str]:
@@ -202,9 +202,7 @@ class Baseline:
         """Judge and learn from the frames up to the next review. `raised` is whether `abnormal` stands."""
         count, size = frames.readings.shape
         steps, ages, conditions = np.empty(count), np.empty(count), np.empty((count, CONDITIONS, size + 1))
-        count, self._review_due = self._conditions.advance(
-            frames.ts, frames.elapsed, frames.phases, frames.readings, frames.health, steps, ages, conditions
-        )
+        count, self._review_due = self._conditions.advance(frames, steps, ages, conditions)
         frames, own = frames[0:count], self._entered(regime, raised)
         self._saved.now = float(frames.ts[-1])
         # A regime with no baseline cannot say that a trouble is over, and must not learn it.

@@ -43,11 +43,7 @@ class Conditions:
 
     def advance(
         self,
-        ts: cython.double[::1],
-        elapsed: cython.double[::1],
-        phases: cython.uchar[::1],
-        readings: cython.double[:, ::1],
-        health: cython.uchar[:, ::1],
+        frames: Any,
         steps: cython.double[::1],
         ages: cython.double[::1],
         out: cython.double[:, :, ::1],
@@ -56,6 +52,12 @@ class Conditions:
 
         Returns how many frames were taken, and whether it is due.
         """
+        ts: cython.double[::1] = frames.steady_time
+        elapsed: cython.double[::1] = frames.elapsed
+        gaps: cython.double[::1] = frames.gaps
+        phases: cython.uchar[::1] = frames.phases
+        readings: cython.double[:, ::1] = frames.readings
+        health: cython.uchar[:, ::1] = frames.health
         row: cython.Py_ssize_t
         clock: cython.double[::1] = self.clock
         age: cython.Py_ssize_t = AGE
@@ -69,15 +71,14 @@ class Conditions:
         stuck: cython.uchar = STUCK
         for row in range(ts.shape[0]):
             seconds: cython.double = self._seconds(elapsed[row], UNSTAMPED, FRAME_SECONDS)
-            gap: cython.double = max(ts[row] - clock[last_ts], seconds) if clock[last_ts] else 0
+            passed: cython.double = max(ts[row] - clock[last_ts], seconds) if clock[last_ts] else 0
             clock[usual] += (0.05 if clock[usual] else 1) * (seconds - clock[usual])
-            # No one stray time may age the asset by more than a day.
-            clock[age], clock[last_ts] = clock[age] + min(gap, day), ts[row]
+            clock[age], clock[last_ts] = clock[age] + min(passed, day), ts[row]
             short: cython.double = 1 / self.short_step_frames
             if self.short_step_seconds:
                 short = min(short, seconds / self.short_step_seconds)
             steps[row], ages[row] = max(seconds / step_seconds, short), clock[age]
-            idle: cython.double = max(gap - 3 * clock[usual], 0)
+            idle: cython.double = max(gaps[row] - 3 * clock[usual], 0)
             self._follow(readings, health, row, stuck, phases[row] != stopped, seconds, idle, ages[row], out)
             clock[unreviewed] += min(steps[row], 1)
             if clock[unreviewed] >= review:

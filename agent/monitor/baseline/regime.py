@@ -37,6 +37,9 @@ _WORSE = 1.2  # more than a refit changes a channel's errors by
 class RegimeBaseline:
     """It fills in `reference`. The `stale` channels have changed their meaning, and are learnt afresh."""
 
+    _buffer: Steps  # the steps since the last review, and room for more
+    _buffered: int
+
     def __init__(
         self,
         settings: MonitorSettings,
@@ -280,9 +283,9 @@ class RegimeBaseline:
             saved.memory.under(names),
             saved.levels.under(names),
         )
-        self._buffered: int = len(saved.unreviewed)
+        self._buffered = len(saved.unreviewed)
         spare = min(STEPS_PER_REVIEW + 4, MOST_UNREVIEWED - self._buffered)
-        self._buffer: Steps = saved.unreviewed.under(names) + Steps.blank(names, spare)
+        self._buffer = saved.unreviewed.under(names) + Steps.blank(names, spare)
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:

@@ -63,7 +63,7 @@ class LabelReports(msgspec.Struct):
         since, name, why = min(late)
         others = f"; {len(late) - 1} more wait too" if len(late) > 1 else ""
         return {
-            "label_waiting": f"label {name!r} has taught nothing since {iso(since)}: {_WAITS[why]}{others}"
+            "label waiting": f"label {name!r} has taught nothing since {iso(since)}: {_WAITS[why]}{others}"
         }
 
     def found(self, label_id: str, finding: Finding) -> None:
