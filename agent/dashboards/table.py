@@ -12,7 +12,7 @@ from agent.dashboards.board import AssetView, Board, DeviceView, News
 from agent.monitor.events import AssetState
 from agent.protocol.limits import MAX_MESSAGE_LENGTH
 from agent.protocol.reports import AlarmReport, DriftReport
-from agent.protocol.wording import number, transition
+from agent.protocol.wording import transition
 from agent.terminal import printable
 from agent.times import CALENDAR_END, iso
 
@@ -150,7 +150,7 @@ def _alarms(state: AssetState) -> str:
 
 
 def _severity(severity: float) -> str:
-    return f"{severity:.2f}" if severity < 100 else number(severity)
+    return format(severity, ".2f" if severity < 100 else ".0f" if severity < 1e9 else ".3g")
 
 
 def _size(size: int) -> str:

@@ -13,14 +13,9 @@ def transition(event: AlarmEvent) -> str:
     return said
 
 
-def number(value: float) -> str:
-    return f"{value:.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
-
-
 def _evidence(evidence: Evidence) -> str:
-    value, usual = evidence.value, evidence.baseline
-    show = repr if value is not None and usual is not None and number(value) == number(usual) else number
-    said = evidence.channel if value is None else f"{evidence.channel} {show(value)}"
+    value, usual = evidence.figures()
+    said = evidence.channel if value is None else f"{evidence.channel} {value}"
     if evidence.note:
         return f"{said} ({evidence.note})" if said else evidence.note
-    return said if usual is None else f"{said} (usually {show(usual)})"
+    return said if usual is None else f"{said} (usually {usual})"

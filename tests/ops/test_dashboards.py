@@ -131,6 +131,12 @@ def test_an_escalation_is_news_with_its_evidence():
     assert news_line(news).plain.endswith("leak escalated: vib 9")
 
 
+def test_a_reading_is_told_apart_from_what_is_usual():
+    evidence = [{"channel": "rpm", "value": 2388.21, "baseline": 2388.04}]
+    news = Board().hear(PUMP + "events", event(evidence=evidence))
+    assert news_line(news).plain.endswith("rpm 2388.2 (usually 2388)")
+
+
 def test_a_cleared_topic_removes_its_row():
     board = Board()
     board.hear(PUMP + "state", state())
@@ -144,7 +150,7 @@ def test_an_event_delivered_twice_is_news_once():
     board = Board()
     evidence = [{"channel": "flow", "value": 41.23, "baseline": 50}]
     news = board.hear(PUMP + "events", event(evidence=evidence))
-    assert news_line(news).plain == "2026-01-01 00:00  pi/pump1  leak raised: flow 41.2 (usually 50)"
+    assert news_line(news).plain == "2026-01-01 00:00  pi/pump1  leak raised: flow 41.23 (usually 50)"
     assert board.hear(PUMP + "events", event(evidence=evidence)) is None
 
 
