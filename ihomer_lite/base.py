@@ -4,13 +4,13 @@ import operator
 from abc import ABC, abstractmethod
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Mapping
-from functools import partial
+from functools import cache
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ihomer_lite import checkpoint
+from ihomer_lite import checkpoint, summaries
 from ihomer_lite.stages.core import decision_kernel, random_kernel, scaler_kernel, stream_kernel
 from ihomer_lite.state import Array, Axis, FieldTable, allocate, carry, size_of
 
@@ -64,19 +64,10 @@ class Learner(ABC):
         self._recall_bias = _bias(recall_bias)
 
         width, count = Axis(len(self.features), "features"), Axis(len(self.labels), "labels")
-        shared = (
-            stream_kernel.fields(width, count)
-            | random_kernel.fields()
-            | scaler_kernel.fields(width)
-            | decision_kernel.fields(count)
-        )
-        self._table: FieldTable = shared | self._fields(width, count, self.memory_budget - size_of(shared))
+        self._table = self._table_for(width, count, self.memory_budget)
         self.nbytes = size_of(self._table)
         if self.nbytes > self.memory_budget:
-            enough, needed = 0, self.nbytes
-            while enough < needed:  # a larger budget may itself ask for larger arrays
-                enough = needed
-                needed = size_of(shared | self._fields(width, count, enough - size_of(shared)))
+            enough = self._enough(width, count, self.nbytes)
             raise ValueError(
                 f"a memory_budget of {self.memory_budget} bytes is too small for {width} features and "
                 f"{count} labels: {enough} would do"
@@ -91,6 +82,28 @@ class Learner(ABC):
         self._drifts: deque[Drift] = deque(maxlen=256)
         self._stream = stream_kernel.RowStream(self._arrays, self.features, self.labels)
         self._bind()
+
+    @classmethod
+    def least_budget(cls, features: int, labels: int, *, max_depth: int = 8) -> int:
+        """A ``memory_budget`` that holds so many features and labels, with little to spare."""
+        outline = cls.__new__(cls)
+        outline.max_depth, outline.memory_budget = max_depth, 0
+        return outline._enough(Axis(features, "features"), Axis(labels, "labels"), 1)
+
+    def _enough(self, features: Axis, labels: Axis, budget: int) -> int:
+        """A budget that fits, from ``budget`` up. A larger one may itself ask for larger arrays."""
+        while budget < (needed := size_of(self._table_for(features, labels, budget))):
+            budget = needed
+        return budget
+
+    def _table_for(self, features: Axis, labels: Axis, budget: int) -> FieldTable:
+        shared = (
+            stream_kernel.fields(features, labels)
+            | random_kernel.fields()
+            | scaler_kernel.fields(features)
+            | decision_kernel.fields(labels)
+        )
+        return shared | self._fields(features, labels, budget - size_of(shared))
 
     @abstractmethod
     def _fields(self, features: Axis, labels: Axis, budget: int) -> FieldTable:
@@ -230,7 +243,7 @@ class Learner(ABC):
         return self._teach(self._blank(), [name for name in self.labels if name not in labels])
 
     def to_bytes(self, compact: bool = False) -> bytes:
-        """A checkpoint. A full one resumes exactly; a compact one is small and resumes closely."""
+        """A checkpoint. A full one resumes exactly; a compact one is small, and has summaries for rows."""
         if compact:
             return self.compactor()()
         return checkpoint.write(self._header(compact=False), self._table, self._arrays)
@@ -241,8 +254,16 @@ class Learner(ABC):
 
     def compactor(self) -> Callable[[], bytes]:
         """A function that gives the compact checkpoint as of now. It is slow, and any thread may call it."""
-        arrays = {name: self._arrays[name].copy() for name in checkpoint.saved_fields(self._table, True)}
-        return partial(checkpoint.write, self._header(compact=True), self._table, arrays)
+        header, table = self._header(compact=True), self._table
+        names = {*checkpoint.saved_fields(table, checkpoint.COMPACT_VERSION), *summaries.ALSO_READ}
+        arrays = {name: array.copy() for name, array in self._arrays.items() if name in names}
+
+        @cache
+        def compacted() -> bytes:
+            summaries.summarise(arrays)
+            return checkpoint.write(header, table, arrays)
+
+        return compacted
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Let ``copy`` and ``multiprocessing`` work, by way of a checkpoint."""

@@ -2,7 +2,7 @@
 
 ``arrays`` maps each field's name to its little-endian bytes. ``crc`` is four bytes, the last of the
 checkpoint: the big-endian CRC-32 of all before them. A compact checkpoint deflates each array, leaves out
-those that can be rebuilt, and keeps stored readings as one byte each.
+those that can be rebuilt, and keeps stored readings as one byte each. The two kinds have their own versions.
 
 msgpack would copy every array twice, so the arrays' headers are written and read here.
 """
@@ -21,6 +21,7 @@ from ihomer_lite.state import Array, Arrays, Field, FieldTable
 
 MAGIC = "ihomer-model"
 VERSION = 1
+COMPACT_VERSION = 2
 _LEVELS = 127  # of a coarse column; the byte after them means NaN
 _PIECE = 2**16
 _BLANK = bytes(_PIECE)
@@ -68,8 +69,8 @@ def bin_header(length: int) -> bytes:
     return bytes([_BIN32]) + length.to_bytes(4)
 
 
-def read(data: Buffer) -> tuple[dict[str, Any], dict[str, memoryview]]:
-    """Check the envelope, and return the settings and a view of each array's bytes."""
+def read(data: Buffer) -> tuple[dict[str, Any], dict[str, memoryview], int]:
+    """The settings, a view of each array's bytes, and the version if it is compact, or else 0."""
     cursor = _Cursor(data)
     try:
         cursor.next("read_array_header")
@@ -78,23 +79,26 @@ def read(data: Buffer) -> tuple[dict[str, Any], dict[str, memoryview]]:
         raise ValueError("not a model checkpoint, or one that was cut short") from error
     if magic != MAGIC:
         raise ValueError("not a model checkpoint")
-    if type(version) is int and version > VERSION and not _is_sealed(data, as_version=VERSION):
-        raise NewerFormatError(
-            f"the checkpoint has format version {version}, and this release reads up to {VERSION}; upgrade it"
-        )
     if not _is_sealed(data):
+        # A later format may be sealed otherwise. But it may also be only the version that is damaged.
+        if not any(_is_sealed(data, as_version=known) for known in range(1, COMPACT_VERSION + 1)):
+            _refuse_newer(version, COMPACT_VERSION)
         raise ValueError("the checkpoint is damaged or cut short: its checksum does not match")
+    _refuse_newer(version, COMPACT_VERSION)
     try:
         settings, count = cursor.next(), cursor.next("read_map_header")
         stored = {cursor.next(): cursor.view() for _ in range(min(count, _LONGEST_LIST))}
-        if version != VERSION or not isinstance(settings, dict) or cursor.left != len(_CRC_HEADER) + 4:
+        if type(version) is not int or version < 1 or type(settings) is not dict or cursor.left != 6:
             raise ValueError
     except (ValueError, TypeError) as error:
         raise ValueError("the checkpoint is damaged: its settings or arrays cannot be read") from error
-    return settings, stored
+    if settings.pop("compact", False):
+        return settings, stored, version
+    _refuse_newer(version, VERSION)
+    return settings, stored, 0
 
 
-def check_sizes(stored: Mapping[str, memoryview], compact: bool, table: FieldTable) -> None:
+def check_sizes(stored: Mapping[str, memoryview], compact: int, table: FieldTable) -> None:
     """Refuse arrays that are too short for the model that the settings describe, before it is allocated."""
     fields = saved_fields(table, compact)
     if stored.keys() != fields.keys():
@@ -115,9 +119,14 @@ def decode(name: str, data: memoryview, field: Field, compact: bool, into: Array
         raise DamageError(f"the checkpoint is damaged: {name} holds a value out of range")
 
 
-def saved_fields(table: FieldTable, compact: bool) -> FieldTable:
-    left_out = ("never", "full") if compact else ("never",)
-    return {name: field for name, field in table.items() if field.saved not in left_out}
+def saved_fields(table: FieldTable, compact: int) -> FieldTable:
+    """Those of a compact checkpoint of this version, or with 0 those of a full one."""
+    return {
+        name: field
+        for name, field in table.items()
+        if field.saved != "never"
+        and not (compact and (field.saved == "full" or field.compact_since > compact))
+    }
 
 
 class _Cursor:
@@ -165,11 +174,19 @@ class _Cursor:
 def _pieces(settings: dict[str, Any], encoded: Mapping[str, Buffer]) -> Iterator[Buffer]:
     """All but the checksum's four bytes."""
     packer = msgpack.Packer()
-    yield _opening(VERSION) + packer.pack(settings) + packer.pack_map_header(len(encoded))
+    yield _opening(COMPACT_VERSION if settings["compact"] else VERSION)
+    yield packer.pack(settings) + packer.pack_map_header(len(encoded))
     for name, data in encoded.items():
         yield packer.pack(name) + bin_header(len(data))
         yield from (data[start : start + _PIECE] for start in range(0, len(data), _PIECE))
     yield _CRC_HEADER
+
+
+def _refuse_newer(version: Any, newest: int) -> None:
+    if type(version) is int and version > newest:
+        raise NewerFormatError(
+            f"the checkpoint has format version {version}, from a later release; this one reads {newest}"
+        )
 
 
 def _opening(version: int) -> bytes:
@@ -191,13 +208,13 @@ def _is_sealed(data: Buffer, as_version: int | None = None) -> bool:
 
 
 def _raw(table: FieldTable, arrays: Arrays) -> dict[str, Buffer]:
-    return {name: _bytes_of(arrays[name], field) for name, field in saved_fields(table, False).items()}
+    return {name: _bytes_of(arrays[name], field) for name, field in saved_fields(table, 0).items()}
 
 
 def _deflated(table: FieldTable, arrays: Arrays) -> dict[str, Buffer]:
     return {
         name: zlib.compress(_SHRINK.get(field.saved, _bytes_of)(arrays[name], field), 1)
-        for name, field in saved_fields(table, True).items()
+        for name, field in saved_fields(table, COMPACT_VERSION).items()
     }
 
 

@@ -282,6 +282,10 @@ class IHomerPlus(Learner):
 
     def _rebuild(self) -> None:
         self._memory.recode()
+        if not self._arrays["forest.counts"].any():  # Format 1 left the forest out.
+            self._grow_forest()
+
+    def _grow_forest(self) -> None:
         for _ in range(FOREST_TREES):
             self._forest.regrow(self._memory.size())
 
@@ -294,7 +298,7 @@ class IHomerPlus(Learner):
             self._ridge.learn()
         self._arrays["concept.first"][:] = (self._arrays["memory.truth"] == 1).any(axis=0)
         self._recode()
-        self._rebuild()
+        self._grow_forest()
         self._arrays["row.record"][EACH_VIEW:] = np.nan  # no view predicted these rows
         for _ in range(stored):
             self._memory.recall_any()

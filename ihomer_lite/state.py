@@ -47,6 +47,8 @@ class Field:
     #: ``always``: in every checkpoint. In a compact one, ``coarse`` (rows by features) takes under a byte a
     #: value, ``half`` takes float16, and ``full`` is left out. ``never``: scratch space.
     saved: Literal["always", "coarse", "half", "full", "never"] = "always"
+    #: The first format version whose compact checkpoints have it.
+    compact_since: int = 1
     #: Whether ``reshaped`` copies it. If not, it starts afresh.
     carried: bool = False
 

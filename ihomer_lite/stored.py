@@ -32,7 +32,7 @@ class StoredModel:
         *,
         learners: Mapping[str, type[Learner]] = LEARNERS,
     ) -> None:
-        settings, stored = checkpoint.read(data)
+        settings, stored, compact = checkpoint.read(data)
         name, budget = settings.pop("learner", None), settings.get("memory_budget")
         if not isinstance(name, str) or name not in learners:
             raise ValueError(f"the checkpoint is of an unknown learner, {name!r:.40}")
@@ -40,7 +40,7 @@ class StoredModel:
             raise ValueError(
                 f"the checkpoint's memory_budget is {budget} bytes, over the limit of {max_budget}"
             )
-        compact, reference = bool(settings.pop("compact", False)), settings.pop("reference", None)
+        reference = settings.pop("reference", None)
         self._outline = outline = learners[name].__new__(learners[name])
         outline._is_outline = True
         try:
@@ -49,7 +49,7 @@ class StoredModel:
             checkpoint.check_sizes(stored, compact, outline._table)
         except (TypeError, ValueError) as error:
             raise ValueError(f"the checkpoint's settings are not valid: {error}") from error
-        self._arrays = outline._arrays = _StoredArrays(stored, outline._table, compact)
+        self._arrays = outline._arrays = _StoredArrays(stored, outline._table, bool(compact))
         self.name, self.features, self.labels = name, outline.features, outline.labels
         self.memory_budget, self.max_depth = outline.memory_budget, outline.max_depth
         self.rows_learnt = outline.rows_learnt

@@ -147,7 +147,7 @@ def resealed(data, change):
         (lambda data: b"", "not a model"),
         (lambda data: data[:-9], "cut short"),
         (lambda data: data[:5000] + bytes([data[5000] ^ 1]) + data[5001:], "checksum"),
-        (lambda data: resealed(data, lambda parts: parts.__setitem__(1, 2)), "format version 2"),
+        (lambda data: resealed(data, lambda parts: parts.__setitem__(1, 0)), "damaged"),
         (lambda data: resealed(data, lambda parts: parts[2].update(learner="oracle")), "unknown learner"),
         (lambda data: resealed(data, lambda parts: parts[2].update(max_depth="deep")), "max_depth"),
         (lambda data: resealed(data, lambda parts: parts[3].popitem()), "arrays"),

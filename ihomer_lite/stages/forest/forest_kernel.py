@@ -23,12 +23,12 @@ SMOOTHING = cython.declare(cython.float, 0.006)
 def fields(labels: Axis, rows: int, width: int, trees: int, leaves: int) -> FieldTable:
     nodes = (trees, 2 * leaves)  # the last node is spare, so that every left child has a node after it
     return cuts_kernel.fields(labels, rows) | {
-        "forest.columns": Field("i2", (*nodes, 2), 0, width - 1, saved="full"),
+        "forest.columns": Field("i2", (*nodes, 2), 0, width - 1, compact_since=2),
         # The two codes' weights, and the limit. A leaf has weights of 0, and is its own left child.
-        "forest.rule": Field("i2", (*nodes, 3), -CODE_LIMIT, CODE_LIMIT, saved="full"),
-        "forest.left": Field("i2", nodes, 0, 2 * leaves - 2, saved="full"),
-        "forest.leaf": Field("i2", nodes, 0, leaves - 1, saved="full"),
-        "forest.counts": Field("u1", (trees, leaves, 2, labels), 0, 255, saved="full"),  # positive, known
+        "forest.rule": Field("i2", (*nodes, 3), -CODE_LIMIT, CODE_LIMIT, compact_since=2),
+        "forest.left": Field("i2", nodes, 0, 2 * leaves - 2, compact_since=2),
+        "forest.leaf": Field("i2", nodes, 0, leaves - 1, compact_since=2),
+        "forest.counts": Field("u1", (trees, leaves, 2, labels), 0, 255, compact_since=2),  # positive, known
         "forest.grown": counter(),
         "forest.spans": scratch("i4", 2 * leaves, 3),  # a node's run of rows, and its depth
         "forest.reached": scratch("i4", trees),

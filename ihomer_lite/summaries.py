@@ -1,0 +1,169 @@
+"""Takes the rows of readings out of a model's arrays, for a checkpoint that others may read.
+
+This is microaggregation: similar rows with the same labels are grouped, and each is replaced by a blend of
+its group, with random weights that are not kept. Plain means would make the classes look tighter than they
+are. Copies of a row count as one, since a work order's few frames are learnt many times over.
+"""
+
+import random
+import zlib
+
+import numpy as np
+
+from ihomer_lite.stages.memory.memory_kernel import ring_length
+from ihomer_lite.state import LARGEST_READING, Array, Arrays
+
+#: The fewest distinct rows in a blend, and the most weight that one of them has.
+GROUP = 3
+MOST_WEIGHT = 0.5
+#: The noise on the rows of a fault that has too few for a blend, as a share of each feature's scale.
+BLUR = 0.25
+#: What `summarise` reads, though a compact checkpoint leaves it out.
+ALSO_READ = ("memory.sketches",)
+_COLUMNS = 64  # worked on at once, which bounds the memory
+
+
+def summarise(arrays: Arrays) -> None:
+    """Rewrite copies of a model's arrays. The same model gives the same result."""
+    _average_runs(arrays["scaler.sample"])
+    if "memory.raw" not in arrays or not arrays["memory.added"][0]:
+        return
+    stored = int(arrays["memory.added"][0])
+    raw, truth = arrays["memory.raw"][:stored], arrays["memory.truth"][:stored]
+    chance = random.Random(zlib.crc32(raw.data))  # a seed that the checkpoint does not give away
+    _, distinct, original = np.unique(_digests(raw), return_index=True, return_inverse=True)
+    classes = np.zeros((len(distinct), truth.shape[1], 2), bool)  # whether a row is known without, and with
+    for kind in (0, 1):
+        rows, labels = np.nonzero(truth == kind)
+        classes[original[rows], labels, kind] = True
+    scarce = classes.sum(axis=0) < GROUP
+    lone = (classes & scarce).any(axis=(1, 2))
+
+    kinds = _kinds(classes[~lone, :, 1])
+    grouped = distinct[~lone][kinds >= 0]
+    _blur(raw, distinct[lone], arrays["scaler.scale"], chance)
+    left_out = np.zeros(len(distinct), bool)
+    left_out[~lone] = kinds < 0
+    raw[distinct[left_out]] = np.nan
+    truth[left_out[original]] = -1
+    if len(grouped):
+        points = _folded(arrays["memory.sketches"], grouped, 100 * (truth[grouped] == 1).view(np.uint8))
+        _blend(raw, grouped, _groups(points, kinds[kinds >= 0]), chance)
+    sources = distinct[original][_shuffled_places(arrays, len(raw), chance)]
+    for start in range(0, raw.shape[1], _COLUMNS):
+        raw[:, start : start + _COLUMNS] = raw[sources, start : start + _COLUMNS]
+    if "ridge.means" in arrays:  # The mean of one row is that row.
+        for label, kind in np.argwhere(scarce & (arrays["ridge.counts"][0] > 0)):
+            arrays["ridge.means"][:, label, kind] = _mean_of(raw[truth[:, label] == kind], arrays)
+
+
+def _average_runs(sample: Array) -> None:
+    """The scaler uses each column alone and in any order, so values of like size are averaged."""
+    sample.sort(axis=0)  # Missing values go last, where the scaler expects them.
+    for column in sample.T:
+        values = column[: np.count_nonzero(column == column)]
+        starts = np.arange(0, len(values) - GROUP + 1, GROUP)
+        sizes = np.diff(starts, append=len(values))
+        means = np.add.reduceat(values.astype(float), starts) / sizes
+        values[:] = means.repeat(sizes) if len(means) else np.nan
+
+
+def _kinds(positives: Array) -> Array:
+    """A number for each row's set of labels. Rare sets share one, or have -1 if they are still too few."""
+    _, kinds, counts = np.unique(
+        np.packbits(positives, axis=1), axis=0, return_inverse=True, return_counts=True
+    )
+    rare = counts[kinds.ravel()] < GROUP
+    return np.where(rare, len(counts) if rare.sum() >= GROUP else -1, kinds.ravel())
+
+
+def _folded(sketches: Array, rows: Array, labels: Array) -> Array:
+    """Where each row lies. Columns beyond `_COLUMNS` are added onto the first, which keeps near rows near."""
+    columns = np.hstack([sketches[rows], labels])
+    points = np.zeros((len(rows), min(columns.shape[1], _COLUMNS)), np.float32)
+    for start in range(0, columns.shape[1], _COLUMNS):
+        block = columns[:, start : start + _COLUMNS]
+        points[:, : block.shape[1]] += block
+    return points
+
+
+def _groups(points: Array, kinds: Array) -> Array:
+    """Each point's group. Every kind is cut across its longest axis until its parts are small."""
+    order = np.argsort(kinds, kind="stable")
+    parts = kinds[order]
+    while True:
+        starts = np.flatnonzero(np.diff(parts, prepend=-1))
+        sizes = np.diff(starts, append=len(parts))
+        parts = np.arange(len(starts)).repeat(sizes)
+        if sizes.max() < 2 * GROUP:
+            return np.asarray(parts[np.argsort(order)])
+        centred = points[order]
+        centred -= (np.add.reduceat(centred, starts) / sizes[:, None]).astype(np.float32)[parts]
+        along = np.einsum("ij,ij->i", centred, centred)
+        along = (along == np.maximum.reduceat(along, starts)[parts]).astype(np.float32)
+        for _ in range(3):  # power iteration, from the farthest point
+            axes = np.add.reduceat(centred * along[:, None], starts)
+            axes /= np.abs(axes).max(axis=1, keepdims=True) + 1e-20
+            along = np.einsum("ij,ij->i", centred, axes[parts])
+        order = order[np.lexsort((along, parts))]
+        # The cut is near the centre, and leaves no side under a quarter, so that the rounds are few.
+        least = np.maximum(sizes // 4 // GROUP, 1) * GROUP
+        below = (np.add.reduceat(along < 0, starts, dtype=int) + GROUP // 2) // GROUP * GROUP
+        below = np.where(sizes < 2 * GROUP, sizes, below.clip(least, np.maximum(sizes - least, least)))
+        parts = 2 * parts + (np.arange(len(parts)) - starts[parts] >= below[parts])
+
+
+def _blend(raw: Array, rows: Array, groups: Array, chance: random.Random) -> None:
+    order = np.argsort(groups, kind="stable")
+    rows, groups = rows[order], groups[order]
+    starts, sizes = np.flatnonzero(np.diff(groups, prepend=-1)), np.bincount(groups)[groups, None]
+    ranks = np.arange(2 * GROUP - 1)
+    members = starts[groups, None] + np.minimum(ranks, sizes - 1)
+    # What each member's weight differs from an equal share.
+    shifts = _noise(chance, len(rows), len(ranks)) * (ranks < sizes)
+    shifts = (shifts - shifts.sum(axis=1, keepdims=True) / sizes) * (ranks < sizes)
+    shifts *= (MOST_WEIGHT - 1 / sizes) / (np.abs(shifts).max(axis=1, keepdims=True) + 1e-9)
+    for start in range(0, raw.shape[1], _COLUMNS):
+        block = raw[rows, start : start + _COLUMNS]
+        missing = np.isnan(block)
+        block[missing] = 0
+        counts = np.add.reduceat(~missing, starts, dtype=np.float32)
+        blends = (np.add.reduceat(block, starts) / counts.clip(1))[groups]
+        block -= blends
+        block[missing] = 0
+        for rank in ranks:
+            blends += shifts[:, rank, None].astype(np.float32) * block[members[:, rank]]
+        blends[missing | (counts < 2)[groups]] = np.nan  # A value that one member alone has is its reading.
+        raw[rows, start : start + _COLUMNS] = blends.clip(-LARGEST_READING, LARGEST_READING, out=blends)
+
+
+def _blur(raw: Array, rows: Array, scale: Array, chance: random.Random) -> None:
+    noise = BLUR * scale * _noise(chance, len(rows), len(scale))
+    raw[rows] = (raw[rows] + noise).clip(-LARGEST_READING, LARGEST_READING)
+
+
+def _shuffled_places(arrays: Arrays, stored: int, chance: random.Random) -> Array:
+    """For each place, one that the memory treats alike. In their order, blends would trace the readings."""
+    ring = np.arange(stored) < ring_length(len(arrays["memory.raw"]))
+    traits = [ring, *(arrays[f"memory.{name}"][:stored] for name in ("group", "truth", "former"))]
+    alike = _digests(np.column_stack(traits))
+    places = np.empty(stored, int)
+    places[np.argsort(alike, kind="stable")] = np.lexsort((_noise(chance, stored, 1)[:, 0], alike))
+    return places
+
+
+def _digests(rows: Array) -> Array:
+    """A number that equal rows share. Sorting the rows themselves would copy them twice."""
+    return np.array([zlib.crc32(row) << 32 | zlib.adler32(row) for row in map(bytes, rows)], np.uint64)
+
+
+def _mean_of(rows: Array, arrays: Arrays) -> Array:
+    """As the scaler would have them: a missing value is the centre."""
+    centre = arrays["scaler.centre"]
+    return np.asarray(centre + np.nan_to_num(rows - centre).sum(axis=0) / max(len(rows), 1))
+
+
+def _noise(chance: random.Random, rows: int, columns: int) -> Array:
+    """Uniform, of variance 1. Importing NumPy's own generators would cost the process megabytes."""
+    draws = np.frombuffer(chance.randbytes(2 * rows * columns), "<i2").reshape(rows, columns)
+    return np.asarray(draws * np.float32(3**0.5 / 2**15))
