@@ -24,7 +24,8 @@ class Inbound(NamedTuple):
     retained: bool
     duplicate: bool
     packet_id: int
-    receipt: Receipt | None  # for a request; frames are acknowledged as they are read
+    receipt: Receipt | None  # None for frames at QoS 0
+    is_request: bool
 
 
 class Inbox:

@@ -7,7 +7,7 @@ Every other packet is paho's business.
 
 import socket
 import ssl
-from collections import deque
+from collections import OrderedDict
 from dataclasses import dataclass
 
 from agent.link.inbox import Inbound, Inbox
@@ -30,8 +30,8 @@ class Wire:
         self._partial = b""
         self._to_skip = 0
         self._topics: dict[bytes, tuple[str, bool]] = {}
-        self._unacknowledged: deque[bytes] = deque()  # MQTT wants acknowledgements in the order of arrival
-        self._held: set[bytes] = set()
+        # Whether each may be acknowledged. MQTT wants acknowledgements in the order of arrival.
+        self._unacknowledged: OrderedDict[bytes, bool] = OrderedDict()
 
     def read(self) -> bool:
         """Take in one chunk from the socket; False if there was none."""
@@ -60,7 +60,6 @@ class Wire:
             start = body + length
         self._to_skip += max(0, start - len(data))
         self._partial = data[start:]
-        self._acknowledge_in_order()
 
     def flush(self) -> None:
         try:
@@ -69,14 +68,16 @@ class Wire:
         except _WOULD_BLOCK:
             pass
 
-    def release(self, packet_id: bytes, *, acknowledge: bool) -> None:
-        if packet_id in self._held:
-            self._held.remove(packet_id)
-            if not acknowledge:
-                self._unacknowledged.remove(packet_id)
+    def acknowledge(self, packet_id: bytes) -> None:
+        if packet_id in self._unacknowledged:
+            self._unacknowledged[packet_id] = True
             self._acknowledge_in_order()
-        elif acknowledge:
+        else:
             self.unsent += _PUBACK + packet_id
+
+    def step_aside(self, packet_id: bytes) -> None:
+        self._unacknowledged.pop(packet_id, None)
+        self._acknowledge_in_order()
 
     # What paho needs of a socket.
 
@@ -106,14 +107,12 @@ class Wire:
             raise ConnectionError("the broker sent a malformed message")
         topic, is_request = self._topics.get(name) or self._learn_topic(name)
         packet_id = data[after_topic : after_topic + 2] if qos else b""
-        receipt = _Receipt(self, packet_id) if is_request else None
+        receipt = _Receipt(self, packet_id) if qos or is_request else None
         if qos:
-            self._unacknowledged.append(packet_id)
-            if is_request:
-                self._held.add(packet_id)
+            self._unacknowledged[packet_id] = False
         payload, number = data[payload_at:end], int.from_bytes(packet_id)
-        message = Inbound(topic, payload, flags & 1 > 0, flags & 8 > 0, number, receipt)
-        self._inbox.put(message, expendable=not qos and not is_request)
+        message = Inbound(topic, payload, flags & 1 > 0, flags & 8 > 0, number, receipt, is_request)
+        self._inbox.put(message, expendable=receipt is None)
 
     def _learn_topic(self, name: bytes) -> tuple[str, bool]:
         topic = name[:1024].decode(errors="replace")
@@ -123,21 +122,21 @@ class Wire:
         return known
 
     def _acknowledge_in_order(self) -> None:
-        while self._unacknowledged and self._unacknowledged[0] not in self._held:
-            self.unsent += _PUBACK + self._unacknowledged.popleft()
+        while next(iter(self._unacknowledged.values()), False):
+            self.unsent += _PUBACK + self._unacknowledged.popitem(last=False)[0]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Receipt:
     wire: Wire
     packet_id: bytes  # empty at QoS 0
 
     def acknowledge(self) -> None:
         if self.packet_id:
-            self.wire.release(self.packet_id, acknowledge=True)
+            self.wire.acknowledge(self.packet_id)
 
     def step_aside(self) -> None:
-        self.wire.release(self.packet_id, acknowledge=False)
+        self.wire.step_aside(self.packet_id)
 
 
 def _variable_int(data: bytes, start: int) -> tuple[int, int]:

@@ -1,12 +1,17 @@
-"""Inbound MQTT framing, acknowledgements and the inbox's limits, without a socket."""
+"""Inbound MQTT framing, acknowledgements and the inbox's limits."""
 
 import random
 
 import pytest
 
+from agent.config import MqttSettings
 from agent.link import inbox as inbox_module
+from agent.link.client import V311
+from agent.link.connection import dial
 from agent.link.inbox import MAX_BYTES, OVERLOAD_AFTER, Inbox
+from agent.link.paho_socket import put_between
 from agent.link.wire import MAX_PACKET_BYTES, Wire
+from tests.support.waiting import wait_until
 
 PING_ANSWER = b"\xd0\x00"
 
@@ -46,15 +51,18 @@ def test_messages_are_the_same_however_the_stream_is_cut(size):
         ("frames", b"", True, False, 0),
         ("labels", b"c", False, False, 0),
     ]
-    assert (wire.for_paho, wire.unsent) == (PING_ANSWER, acknowledgements(7))
+    assert (wire.for_paho, wire.unsent) == (PING_ANSWER, b"")
 
 
 def test_acknowledgements_keep_their_order_unless_a_request_steps_aside():
     wire, inbox = connected()
     for packet_id, topic in enumerate([b"frames", b"labels", b"frames", b"labels", b"frames"], 1):
         wire.feed(publish(topic, b"x", packet_id))
-    second, fourth = [message.receipt for message in iter(inbox.take, None) if message.receipt]
-    fourth.acknowledge()
+    first, second, *later = [message.receipt for message in iter(inbox.take, None)]
+    for receipt in reversed(later):
+        receipt.acknowledge()
+    assert wire.unsent == b""
+    first.acknowledge()
     assert wire.unsent == acknowledgements(1)
     second.step_aside()
     assert wire.unsent == acknowledgements(1, 3, 4, 5)
@@ -67,8 +75,25 @@ def test_a_huge_message_is_cut_short_and_the_next_is_whole():
     stream = publish(b"frames", bytes(3 * MAX_PACKET_BYTES), 1) + publish(b"frames", b"next", 2)
     for start in range(0, len(stream), 50_000):
         wire.feed(stream[start : start + 50_000])
-    assert 2**20 < len(inbox.take().payload) <= MAX_PACKET_BYTES
-    assert (inbox.take().payload, wire.unsent) == (b"next", acknowledgements(1, 2))
+    huge, small = iter(inbox.take, None)
+    assert 2**20 < len(huge.payload) <= MAX_PACKET_BYTES
+    assert (small.payload, small.packet_id) == (b"next", 2)
+
+
+def test_paho_still_does_all_its_reading_and_writing_through_the_wire(broker):
+    """This fails if a release of paho changes the private attribute that `put_between` sets."""
+    client = dial(MqttSettings(port=broker.port), "test", V311, "status", None)
+    with client.socket() as sock:
+        put_between(client, wire := Wire(sock, Inbox(bool), mqtt5=False))
+        wait_until(wire.read)
+        assert wire.for_paho and not client.is_connected()
+        client.loop_read()
+        assert client.is_connected() and not wire.for_paho
+        sent = client.publish("topic", b"payload", qos=1)
+        assert wire.unsent.endswith(b"payload")
+        wire.feed(acknowledgements(sent.mid))
+        client.loop_read()
+        assert sent.is_published()
 
 
 def test_ten_thousand_damaged_streams_end_the_connection_at_worst():

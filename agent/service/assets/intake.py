@@ -10,6 +10,7 @@ from agent.diagnostics import Diagnostics
 from agent.errors import InputError
 from agent.link.inbox import Inbound, Inbox
 from agent.link.link import Link
+from agent.service.assets.acknowledger import Acknowledger
 from agent.service.assets.asset import Asset
 from agent.service.assets.registry import AssetRegistry
 from agent.service.outbound.outbox_sender import OutboxSender
@@ -36,6 +37,7 @@ class Intake:
         self._registry, self._inbox, self._link, self._sender = registry, inbox, link, sender
         self._reporter, self._diagnostics, self._on_request = reporter, diagnostics, on_request
         self._routes: dict[str, list[Asset]] = {}
+        self._acknowledger = Acknowledger(registry.assets, link, sender, diagnostics)
 
     async def run(self) -> None:
         waiting = self._registry.frames_waiting
@@ -58,6 +60,7 @@ class Intake:
             for asset in assets:
                 if events := asset.process():
                     self._reporter.events(asset, events)
+            self._acknowledger.settle(backlog=bool(self._inbox) and not request)
             if request:
                 await self._on_request(request)
         self._link.exchange()
@@ -70,18 +73,21 @@ class Intake:
     def _decode_until_request(self) -> Inbound | None:
         arrival, now, count = time.time(), time.monotonic(), 0
         while count < BATCH and (message := self._inbox.take()):
-            topic, payload, retained, _, _, receipt = message
-            if receipt:
+            if message.is_request:
                 return message
-            count += 1
+            topic, payload, is_repeat = message.topic, message.payload, self._acknowledger.is_repeat(message)
+            count += 1 + len(payload) // 1024  # a list of frames, or a waveform
+            shares = []
             for asset in self._routes.get(topic) or self._route(topic):
+                decoder = asset.feed.decoder
+                if is_repeat:
+                    decoder.counters["repeated"] += 1
+                    continue
                 try:
-                    frames = asset.feed.decoder.decode(topic, payload, retained=retained, now=now)
+                    shares.append((asset, decoder.decode(topic, payload, retained=message.retained, now=now)))
                 except InputError as error:
                     asset.diagnostics.count("frames_refused", str(error))
-                else:
-                    asset.add(frames, arrival)
-                    count += len(payload) // 1024  # a list of frames, or a waveform
+            self._acknowledger.add(message, shares, arrival)
         return None
 
     def _route(self, topic: str) -> list[Asset]:
