@@ -31,7 +31,7 @@ def has_nothing_to_judge(baseline: Baseline, regime: int) -> bool:
 def _of_clock(signals: Signals) -> dict[str, str]:
     clock = signals.clock
     if clock.stopped:
-        return {"clock": "the sender's clock has stopped, so frames are timed by their arrival"}
+        return {"clock": "the sender's clock has stopped, so frames are timed by their arrival, if they have one"}
     if clock.now < clock.latest - _LONGEST_BACKLOG:
         return {
             "clock": f"the sender's clock has gone back from {iso(clock.latest)} to {iso(clock.now)[:7]}, "

@@ -63,6 +63,8 @@ def _result(prepared: Prepared, player: Player, card: Scorecard, notes: Notes) -
     notes.finish()
     if steps_back := monitor.counters["clock_steps_back"]:
         notes.say(f"time steps back in {steps_back:,} of the rows; they were replayed in the order given")
+    for problem in monitor.problems.values():
+        notes.say(f"at the end, {problem}")
     if card.model.rows and card.baselines["always"].summary()["hamming_loss"] == 0:
         notes.say("no label is ever false, so the scores say nothing; an empty cell is unknown, not 0")
     if state.progress < 1:
