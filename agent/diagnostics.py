@@ -29,10 +29,12 @@ class Diagnostics:
             line = f"{self._prefix}{printable(message[:LOG_LINE])} ({counter}: {self.counters[counter]})"
             log.warning("%s", line, exc_info=sys.exception() if trace else None)
 
-    def report(self, counter: str, message: str, *, about: str = "") -> None:
+    def report(
+        self, counter: str, message: str, amount: int = 1, *, about: str = "", trace: bool = False
+    ) -> None:
         """Count, and keep as a problem until `resolve` is called with the same `counter` and `about`."""
         self.problems[counter + about] = self._prefix + message
-        self.count(counter, message)
+        self.count(counter, message, amount, trace=trace)
 
     def resolve(self, counter: str, *, about: str = "") -> None:
         self.problems.pop(counter + about, None)

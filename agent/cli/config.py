@@ -99,18 +99,18 @@ def push(target: Target, file: Path, version: int | None) -> None:
 def show(target: Target, as_json: bool) -> None:
     """Print the settings in force on a device, as TOML that can be edited and pushed."""
     with connect(target) as device:
-        state = device.state()
-    click.echo(json.dumps(msgspec.to_builtins(state), indent=2) if as_json else _as_toml(state))
+        state, settings = device.state(), device.settings()
+    click.echo(json.dumps(msgspec.to_builtins(state), indent=2) if as_json else _as_toml(state, settings))
     if device.offline:
         click.echo(f"note: {target.device} is offline; these are the last settings it reported", err=True)
 
 
-def _as_toml(state: ConfigState) -> str:
+def _as_toml(state: ConfigState, settings: Document) -> str:
     lines = [f"# Version {state.version}. Local-only keys are left out, and a push keeps them."]
     lines += [f"# Differs from the device's file: {key}" for key in state.overrides]
-    lines += tomli_w.dumps(
-        {"device": state.device, "assets": {}, **_without_empty_tables(state.settings)}
-    ).split("\n")
+    lines += tomli_w.dumps({"device": state.device, "assets": {}, **_without_empty_tables(settings)}).split(
+        "\n"
+    )
     return "\n".join(map(printable, lines)).rstrip()
 
 

@@ -87,7 +87,7 @@ def activate(local: Config, folder: Path, saved: bytes | None = None) -> ActiveC
     """Lay what was pushed before over the file. A damaged `saved` raises `ValueError`."""
     if saved is None:
         return ActiveConfig(local, local, folder)
-    before, notice = decode_saved(saved, _Saved, "the stored remote config"), None
+    before, notice = read_saved(saved), None
     file = remote_settings(local)
     edits, kept = difference(before.file, file), typed(before.settings.get("assets"), Document)
     for name in edits.get("assets", {}).keys() - kept.keys():
@@ -99,6 +99,10 @@ def activate(local: Config, folder: Path, saved: bytes | None = None) -> ActiveC
         config, notice = local, f"the pushed settings no longer fit the local file, which now rules: {error}"
     version = max(before.version, local.version)
     return ActiveConfig(msgspec.structs.replace(config, version=version), local, folder, notice)
+
+
+def read_saved(saved: bytes) -> _Saved:
+    return decode_saved(saved, _Saved, "the stored remote config")
 
 
 def is_whole(document: Document) -> bool:

@@ -1,8 +1,10 @@
 """The stored form of a monitor's state: versioned msgpack of typed structs that hold arrays."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
+import msgpack
 import msgspec
 import numpy as np
 
@@ -13,6 +15,7 @@ T = TypeVar("T")
 
 # The newest format of each stored thing but the signals, whose own is in `saved_watch`.
 FORMATS = {"alarms": 1, "learning": 1, "entry": 1, "episode": 1}
+HEAD_BYTES = 16  # of what was packed, which hold its format
 
 
 class Table(msgspec.Struct):
@@ -37,15 +40,22 @@ def pack(state: object, version: int = 1) -> bytes:
 
 
 def format_of(data: bytes) -> int:
-    return msgspec.msgpack.decode(data, type=tuple[int, msgspec.Raw])[0]
+    """From its head alone, since a later format may go on in any way."""
+    head = msgpack.Unpacker(max_buffer_size=HEAD_BYTES)
+    head.feed(data[:HEAD_BYTES])
+    with suppress(ValueError, msgpack.UnpackException):
+        if head.read_array_header() and type(found := head.unpack()) is int:
+            return found
+    raise ValueError("the saved state does not begin with its format")
 
 
 def unpack(data: bytes, kind: type[T], version: int = 1) -> T:
     """Raises `ValueError` for anything but what `pack` wrote; for a later `version`, `NewerFormatError`."""
-    found, state = msgspec.msgpack.decode(data, type=tuple[int, msgspec.Raw])
+    found = format_of(data)
     refuse_newer_format("the saved state", found, version)
     if found != version:
         raise ValueError(f"the saved state has format {found}, not {version}")
+    _, state = msgspec.msgpack.decode(data, type=tuple[int, msgspec.Raw])
     return msgspec.msgpack.decode(state, type=kind, dec_hook=_to_array)
 
 

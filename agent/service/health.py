@@ -67,19 +67,12 @@ class HealthReporter:
     def _asset_health(self, asset: Asset, now: float) -> AssetHealth:
         monitor = asset.monitor
         new_frames = monitor.frames - self._frames.get(asset.name, monitor.frames)
-        history = asset.history.counters if asset.history else {}
         return AssetHealth(
             frames=monitor.frames,
             frames_per_second=round(new_frames / max(now - self._sent_at, 1e-3), 2),
             model_bytes=monitor.model.nbytes if monitor.model else 0,
             connected=_connected(asset),
-            counters={
-                **_ASSET_COUNTERS,
-                **asset.feed.counters,
-                **history,
-                **monitor.counters,
-                **asset.diagnostics.counters,
-            },
+            counters=_ASSET_COUNTERS | asset.counters,
         )
 
 
@@ -90,7 +83,7 @@ def _connected(asset: Asset) -> bool | None:
 def _problems(asset: Asset) -> list[str]:
     reader = asset.feed.reader
     unplugged = [f"{asset.name}: cannot read its source: {reader.error}"] if reader and reader.error else []
-    return [*asset.diagnostics.problems.values(), *unplugged]
+    return [*asset.problems, *unplugged]
 
 
 def _in_turns(groups: Iterable[list[str]]) -> list[str]:

@@ -20,7 +20,9 @@ from agent.service import systemd
 from agent.service.assets.asset import Asset
 from agent.service.assets.intake import Intake
 from agent.service.assets.registry import AssetRegistry, Change, stop_feeds
+from agent.service.assets.stored_alarms import assets_with_alarms, cleared, unstarted_state
 from agent.service.control.actions import Actions
+from agent.service.control.backlog import RequestBacklog
 from agent.service.control.command_auth import command_key, open_gate
 from agent.service.control.reconfigurer import Reconfigurer, stored_config
 from agent.service.control.requests import Requests
@@ -28,9 +30,11 @@ from agent.service.health import HealthReporter
 from agent.service.outbound.checkpoint_publisher import CheckpointPublisher
 from agent.service.outbound.outbox_sender import OutboxSender
 from agent.service.outbound.reporter import Reporter
+from agent.service.storage.formats import refuse_newer_state
 from agent.service.storage.saver import Saver
 from agent.store.folder import StateFolder
 from agent.store.outbox import Outbox
+from agent.store.unopened_history import UnopenedHistory
 from agent.times import seconds
 
 TICK = 1.0
@@ -42,6 +46,7 @@ async def serve(path: Path, recordings: Path | None = None) -> None:
     """Run until SIGTERM or SIGINT."""
     local = activate(load_config(path), path.parent)
     make_client(local.config.mqtt, "")  # so that an unreadable password or certificate is an error now
+    refuse_newer_state(Path(local.config.state_dir))
     diagnostics = Diagnostics()
     with (
         closing(StateFolder(Path(local.config.state_dir), diagnostics)) as folder,
@@ -77,8 +82,8 @@ class Service:
         self._link = link = Link(active.config.mqtt, topics, diagnostics, publisher, inbox, left.filters)
         self._sender = sender = OutboxSender(outbox, link, publisher)
         self._reporter = reporter = Reporter(topics, publisher, sender, diagnostics)
-        self._health = HealthReporter(topics.health, publisher, diagnostics)
-        self._registry = registry = AssetRegistry(folder, topics, sender.values, recordings)
+        self._health = HealthReporter(topics.health, publisher, diagnostics, reporter.redact)
+        self._registry = registry = AssetRegistry(folder, topics, sender.values, recordings, diagnostics)
         snapshot = asyncio.Lock()
         self._checkpoints = checkpoints = CheckpointPublisher(topics, link, inbox, publisher, snapshot)
         self._saver = saver = Saver(folder, checkpoints.offer, snapshot)
@@ -89,8 +94,13 @@ class Service:
         self._requests = Requests(
             gate, actions, reconfigurer, folder, saver.worker, link, sender, reporter, diagnostics
         )
+        self._backlog = RequestBacklog(
+            self._handle_request, lambda: reporter.is_busy or self._requests.is_busy
+        )
         self._intake = Intake(registry, inbox, link, sender, reporter, diagnostics, self._on_request)
         self._stop, self._reload = asyncio.Event(), asyncio.Event()
+        registry.on_events = reporter.events
+        registry.on_feeds_changed = self._intake.forget_routes
         link.on_inbound = registry.frames_waiting.set
         link.on_online = self._on_online
         link.on_offline = self._on_offline
@@ -99,15 +109,19 @@ class Service:
     def _assets(self) -> list[Asset]:
         return list(self._registry.assets.values())
 
+    @property
+    def _without_history(self) -> list[Asset]:
+        return [asset for asset in self._assets if isinstance(asset.history, UnopenedHistory)]
+
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
         loop.add_signal_handler(signal.SIGTERM, self._stop.set)
         loop.add_signal_handler(signal.SIGINT, self._stop.set)
         loop.add_signal_handler(signal.SIGHUP, self._reload.set)
-        await self._switch(self._registry.prepare(self._reconfigurer.active.config))
+        await self._switch(await self._registry.open_each(self._reconfigurer.active.config.assets))
         async with asyncio.TaskGroup() as group:  # If any of these fails the process ends, and is restarted.
-            carriers = [self._link.run(), self._sender.run(), self._intake.run()]
-            chores = [_each_tick(self._tick), _each_tick(self._save), _each_tick(self._checkpoints.share_due)]
+            carriers = [self._link.run(), self._sender.run(), self._intake.run(), self._backlog.run()]
+            chores = map(_each_tick, (self._tick, self._recover, self._age, self._checkpoints.share_due))
             watch = [systemd.feed_watchdog(self._is_working), self._reload_when_asked()]
             tasks = [group.create_task(each) for each in (*carriers, *chores, *watch)]
             log.info("%s is watching %s", self._topics.device, ", ".join(self._registry.assets) or "no asset")
@@ -120,8 +134,8 @@ class Service:
                 task.cancel()
 
     async def _answer_interrupted_push(self) -> None:
-        async with self._intake.turn:
-            if result := self._reconfigurer.interrupted():
+        async with self._reconfigurer.changing:
+            if result := await self._reconfigurer.interrupted():
                 self._reporter.result(result)
                 await self._sender.written()
                 await self._reconfigurer.answered()
@@ -129,20 +143,38 @@ class Service:
     async def _switch(self, change: Change) -> None:
         """Put a prepared change into force, along with the rest of the active config."""
         active = self._reconfigurer.active
-        await self._registry.commit(change)
-        self._intake.forget_routes()
+        stopped = await self._registry.commit(change)
         self._gate.trust, self._sender.outbox.max_bytes = active.config.trust, active.config.outbox_bytes
         if active.config.mqtt != self._link.settings:
             self._link.reconnect(active.config.mqtt)
         self._link.subscribe([*self._gate.filters, self._topics.checkpoint("+"), *self._registry.filters])
-        for asset in change.removed:
-            await self._saver.retire(asset)
+        await asyncio.gather(*map(self._retire, stopped))
+        self._clear_removed_assets({asset.name: asset for asset in stopped})
+        for asset in stopped:
             self._checkpoints.forget(asset.name)
         for asset in change.added:
             self._checkpoints.offer(asset)
         self._reporter.layout(active, self._assets)
+        stored = assets_with_alarms(self._sender.values)
+        for name in self._registry.unstarted:
+            self._reporter.retain_state(name, unstarted_state(stored.get(name)))
         self._reporter.config(active, self._gate)
         self._remember_broker()
+
+    async def _retire(self, asset: Asset) -> None:
+        if events := asset.process():
+            self._reporter.events(asset, events)
+        if await asset.caught_up():
+            self._reporter.events(asset, [])  # the alarms' delays, part counted
+            await self._saver.retire(asset)
+
+    def _clear_removed_assets(self, stopped: dict[str, Asset]) -> None:
+        """Whoever heard an alarm rise must hear it clear, also if its asset went while the agent was down."""
+        for name, stored in assets_with_alarms(self._sender.values).items():
+            if name not in self._reconfigurer.active.config.assets:
+                state = stopped[name].state() if name in stopped else unstarted_state(None)
+                events, alarms = cleared(stored, state.ts or time.time(), state.frames)
+                self._reporter.post_events(name, events, alarms)
 
     def _is_request(self, topic: str) -> bool:
         topics, asset = self._topics, self._topics.asset_of(topic) or ""
@@ -155,7 +187,11 @@ class Service:
             self._checkpoints.heard(asset, message.payload)
             message.receipt.acknowledge()
         else:
-            await self._requests.handle(message, message.receipt)
+            await self._backlog.take(message)
+
+    async def _handle_request(self, message: Inbound) -> None:
+        assert message.receipt
+        await self._requests.handle(message, message.receipt)
 
     def _on_online(self) -> None:
         self._report(force=True)
@@ -169,15 +205,21 @@ class Service:
     async def _tick(self) -> None:
         self._link.keep_alive()
         self._sender.tick()
-        async with self._intake.turn:
-            for asset in self._assets:
-                if not self._stop.is_set() and (events := asset.tick(time.monotonic())):
-                    self._reporter.events(asset, events)
-            self._report()
+        period = seconds(self._reconfigurer.active.config.checkpoint_every)
+        for asset in [] if self._stop.is_set() else self._assets:
+            if events := asset.tick(time.monotonic()):
+                self._reporter.events(asset, events)
+            self._saver.save_due(asset, period)
+        self._report()
+
+    async def _age(self) -> None:
+        if self._link.online_since is not None and self._gate.ledger.age(TICK):
+            await self._requests.announce_counter()
 
     def _report(self, *, force: bool = False) -> None:
         for asset in self._assets:
             self._reporter.state(asset)
+        self._reporter.tick()
         counters = {**self._gate.counters, "frames_dropped": self._inbox.dropped}
         self._health.tick(self._assets, counters, len(self._sender.outbox), force=force)
         self._remember_broker()
@@ -186,51 +228,52 @@ class Service:
         left = _OnBroker(sorted(self._publisher.topics), sorted(self._link.filters))
         self._sender.post(values={self._topics.base: msgspec.json.encode(left)})
 
-    async def _save(self) -> None:
-        for asset in self._assets:
-            if self._stop.is_set() or self._registry.assets.get(asset.name) is not asset:
-                return
-            if asset.history is None:
-                async with self._intake.turn:
-                    self._registry.reopen_history(asset)
-            if self._saver.needs_pause(asset):
-                async with self._intake.turn:
-                    with suppress(OSError):  # reported
-                        await self._saver.sync_history(asset)
-            await self._saver.save_due(asset, seconds(self._reconfigurer.active.config.checkpoint_every))
+    async def _recover(self) -> None:
+        """Try again to start the assets, and to open the histories, that could not be."""
+        registry = self._registry
+        if self._stop.is_set() or not (registry.due_for_retry() or self._without_history):
+            return
+        async with self._reconfigurer.changing:
+            for asset in self._without_history:
+                await registry.reopen_history(asset)
+            if (change := await registry.open_each(registry.due_for_retry())).added:
+                await self._switch(change)
 
     async def _reload_when_asked(self) -> None:
         while True:
             await self._reload.wait()
             self._reload.clear()
-            async with self._intake.turn:
+            async with self._reconfigurer.changing:
                 if not self._stop.is_set():
                     await self._reconfigurer.reload()
-                    self._gate.key = command_key(self._reconfigurer.active.config)
+                    self._gate.key = await asyncio.to_thread(command_key, self._reconfigurer.active.config)
 
     def _is_working(self) -> bool:
-        return not (self._saver.worker.is_stuck or self._sender.worker.is_stuck)
+        return not (self._saver.is_stuck or self._sender.worker.is_stuck or self._registry.threads.is_stuck)
 
     async def _shut_down(self) -> None:
         await _within_grace(self._checkpoints.listen(self._assets))
         self._link.stop_accepting()
         while self._inbox:  # It may hold a config that starts a reader.
             await self._intake.step()
-        await stop_feeds([asset.feed for asset in self._assets])
+        self._backlog.abandon()
+        async with self._reconfigurer.changing:  # A change that is under way is finished first.
+            await stop_feeds(self._assets)
         await self._intake.step()
+        await asyncio.gather(*(asset.caught_up() for asset in self._assets))
         if self._requests.under_way:
             await asyncio.wait(self._requests.under_way, timeout=GRACE)
-        for asset in self._assets:
-            self._reporter.events(asset, [])  # the alarms' delays, part counted
-            await self._saver.retire(asset)
+        await asyncio.gather(*map(self._retire, self._assets))
         self._report(force=True)
         await self._sender.written()
         await _within_grace(self._sign_off())
         self._remember_broker()
         await self._sender.written()
+        self._reporter.flush_log()
         log.info("stopped")
 
     async def _sign_off(self) -> None:
+        await self._sender.drain()
         await self._checkpoints.share_due(stopping=True)
         await self._link.sign_off()
 

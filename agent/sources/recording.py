@@ -24,23 +24,24 @@ class Recorder:
 
     def __init__(self, path: Path, max_bytes: int = MAX_RECORDING_BYTES) -> None:
         self._path, self._max_bytes = path, max_bytes
-        self._encode = msgspec.json.Encoder().encode
         self._size = _whole_lines(path) if path.exists() and path.stat().st_size else 0
         self._file = path.open("ab")
         if self._file.tell() > self._size:  # A kill cut the last line, which would stop a replay.
             self._file.truncate(self._size)
         if not self._size:
-            self._write({FORMAT_KEY: VERSION})
+            self.write(_line({FORMAT_KEY: VERSION}))
         self.flush()
 
     def frame(self, frame: Frame, arrival: float) -> None:
-        line = frame | {"_arrival": arrival}
-        line.pop("_label", None)  # A sender's keys must not read as the recording's own.
-        line.pop(FORMAT_KEY, None)
-        self._write(line)
+        self.write(frame_line(frame, arrival))
 
     def label(self, label: Label) -> None:
-        self._write({"_label": label})
+        self.write(label_line(label))
+
+    def write(self, lines: bytes | bytearray) -> None:
+        if self._size >= self._max_bytes:
+            raise OSError(errno.EFBIG, f"the recording is full at {self._max_bytes} bytes", str(self._path))
+        self._size += self._file.write(lines)
 
     def flush(self) -> None:
         self._file.flush()
@@ -48,10 +49,20 @@ class Recorder:
     def close(self) -> None:
         self._file.close()
 
-    def _write(self, entry: object) -> None:
-        if self._size >= self._max_bytes:
-            raise OSError(errno.EFBIG, f"the recording is full at {self._max_bytes} bytes", str(self._path))
-        self._size += self._file.write(self._encode(entry) + b"\n")
+
+def frame_line(frame: Frame, arrival: float) -> bytes:
+    entry = frame | {"_arrival": arrival}
+    entry.pop("_label", None)  # A sender's keys must not read as the recording's own.
+    entry.pop(FORMAT_KEY, None)
+    return _line(entry)
+
+
+def label_line(label: Label) -> bytes:
+    return _line({"_label": label})
+
+
+def _line(entry: object) -> bytes:
+    return msgspec.json.encode(entry) + b"\n"
 
 
 def _whole_lines(path: Path) -> int:

@@ -1,11 +1,14 @@
 """The state folder: one owner, a format version, and files that survive a power cut."""
 
+import errno
 import fcntl
 import gzip
+import io
 import os
+import shutil
 import sqlite3
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -14,7 +17,7 @@ from agent.diagnostics import Diagnostics
 from agent.errors import InputError, RunError, refuse_newer_format
 
 FORMAT = 1
-_CHUNK = 2**16
+_NOT_DAMAGE = (errno.EACCES, errno.EPERM, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 _CORRUPTION = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)  # the last: no such table
 
 T = TypeVar("T")
@@ -40,7 +43,9 @@ class StateFolder:
     def close(self) -> None:
         os.close(self._lock)
 
-    def save(self, name: str, data: bytes, *, keep_previous: bool = True) -> int:
+    def save(
+        self, name: str, data: bytes | Iterable[bytes | memoryview], *, keep_previous: bool = True
+    ) -> int:
         """Replace a file durably and at once. Gives the bytes written; on `OSError` the old one stands."""
         path = self.path / name
         partial = _sibling(path, "partial")
@@ -48,15 +53,14 @@ class StateFolder:
             self.make_room_for(name)
             with partial.open("wb") as file:
                 with gzip.GzipFile("", "wb", 1, file, mtime=0) as packed:
-                    for start in range(0, len(data), _CHUNK):
-                        packed.write(data[start : start + _CHUNK])
+                    packed.writelines([data] if isinstance(data, bytes) else data)
                 file.flush()
                 os.fsync(file.fileno())
                 written = file.tell()
             if keep_previous and path.exists():
                 path.replace(_sibling(path, "previous"))
             partial.replace(path)
-            _sync_folder(path.parent)
+            sync_path(path.parent)
         except OSError as error:
             with suppress(OSError):
                 partial.unlink()
@@ -77,9 +81,9 @@ class StateFolder:
                 continue
             except InputError as error:
                 raise type(error)(f"{path}: {error}") from None
-            except PermissionError:
-                raise
-            except (ValueError, OSError, zlib.error) as error:
+            except (ValueError, OSError, EOFError, zlib.error) as error:
+                if getattr(error, "errno", None) in _NOT_DAMAGE:
+                    raise
                 self.set_aside(path, error)
         return None
 
@@ -112,7 +116,7 @@ class StateFolder:
         for part in reversed(Path(name).parents[:-1]):
             if not (self.path / part).is_dir():
                 (self.path / part).mkdir(exist_ok=True)
-                _sync_folder((self.path / part).parent)
+                sync_path((self.path / part).parent)
 
     def _claim(self) -> None:
         try:
@@ -143,12 +147,15 @@ def _sibling(path: Path, ending: str) -> Path:
 
 
 def _unpacked(path: Path) -> bytes:
-    packed = path.read_bytes()
-    size = int.from_bytes(packed[-4:], "little")  # gzip's trailer; one allocation, not a doubling buffer
-    return zlib.decompress(packed, wbits=31, bufsize=min(size, 1100 * len(packed), 2**26) + 1)
+    plain = io.BytesIO()  # It grows in place, and gives up its bytes without a copy.
+    with gzip.open(path) as packed:
+        shutil.copyfileobj(packed, plain)
+    if not plain.tell():  # gzip takes an empty file for a sound one
+        raise EOFError("it is empty")
+    return plain.getvalue()
 
 
-def _sync_folder(path: Path) -> None:
+def sync_path(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

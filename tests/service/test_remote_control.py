@@ -98,14 +98,14 @@ def test_a_config_that_cannot_be_applied_is_rolled_back_whole(site, pump):
 @pytest.mark.mosquitto
 @pytest.mark.parametrize(
     ("step", "status", "high"),
-    [("Change.verify", "rolled-back", 90), ("AssetRegistry.commit", "accepted", 80)],
+    [("AssetRegistry.prepare", "rolled-back", 90), ("AssetRegistry.commit", "accepted", 80)],
 )
 def test_a_crash_half_way_through_a_push_leaves_one_whole_config_and_says_which(site, step, status, high):
     crash = f"""
 import os
-from agent.service.assets.registry import Change, AssetRegistry
+from agent.service.assets.registry import AssetRegistry
 def crash(*arguments, real={step}):
-    return os.kill(os.getpid(), 9) if arguments[-1].altered else real(*arguments)
+    return os.kill(os.getpid(), 9) if arguments[0].assets else real(*arguments)
 {step} = crash
 """
     site.start(launcher=patched(crash))
@@ -153,7 +153,8 @@ def test_a_shelf_and_an_amended_label_are_stored_before_they_are_answered(site, 
     site.start().send(frames := pump.run(30))
     order = pump.work_order("wo-1", frames, leak=False)
     assert [site.label(order)["status"] for _ in range(2)] == ["accepted", "unchanged"]
-    assert "outside the history" in site.label({**order, "id": "wo-2", "start": 5, "end": 9})["message"]
+    long_ago = {**order, "id": "wo-2", "start": 1_100_000_000, "end": 1_100_000_009}
+    assert "outside the history" in site.label(long_ago)["message"]
     assert "no asset 'pump9'" in site.label(order, "pump9")["message"]
     assert site.command("amend", label={**order, "labels": {"bearing": False}})["status"] == "accepted"
     assert site.command("shelve", alarm="leak", duration="1d")["status"] == "accepted"

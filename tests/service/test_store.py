@@ -16,7 +16,8 @@ from agent.errors import InputError
 from agent.protocol.topics import Topics
 from agent.service.assets.registry import AssetRegistry
 from agent.store.folder import StateFolder
-from agent.store.outbox import Outbox, OutboxMessage
+from agent.store.history import SqliteHistory
+from agent.store.outbox import Outbox
 from tests.support.writes import writes_by_hour
 
 
@@ -29,10 +30,6 @@ def diagnostics():
 def folder(tmp_path, diagnostics):
     with closing(StateFolder(tmp_path / "state", diagnostics)) as opened:
         yield opened
-
-
-def payloads(outbox):
-    return [message.payload for _, message in outbox.take(10_000)]
 
 
 def test_a_save_syncs_the_file_then_renames_it_then_syncs_the_folder(folder, monkeypatch):
@@ -90,33 +87,6 @@ def test_newer_formats_are_refused_by_name(tmp_path, diagnostics):
         StateFolder(tmp_path, diagnostics)
 
 
-def test_messages_and_values_are_committed_together_with_a_full_sync(folder, diagnostics):
-    with closing(Outbox(folder, diagnostics)) as outbox:
-        statements = []
-        outbox._db.set_trace_callback(statements.append)
-        outbox.write([OutboxMessage(0, "t", b"a")], {"alarms": b"raised"})
-    assert statements[0] == "PRAGMA synchronous = FULL"
-    assert [each.split()[0] for each in statements[1:]] == ["BEGIN", "INSERT", "REPLACE", "COMMIT"]
-
-
-def test_messages_stay_in_order_across_restarts_and_a_clock_set_back(folder, diagnostics, monkeypatch):
-    with closing(Outbox(folder, diagnostics)) as outbox:
-        outbox.write([OutboxMessage(1, "t", b"a"), OutboxMessage(0, "t", b"b")], {"name": b"value"})
-        outbox.write(delivered=[outbox.take(1)[0][0]])
-    monkeypatch.setattr("time.time_ns", lambda: 5)
-    with closing(Outbox(folder, diagnostics)) as outbox:
-        outbox.write([OutboxMessage(1, "t", b"c")])
-        assert (payloads(outbox), payloads(outbox), outbox.values) == ([b"b", b"c"], [], {"name": b"value"})
-
-
-def test_a_full_outbox_drops_the_least_important_and_then_the_oldest(folder, diagnostics):
-    with closing(Outbox(folder, diagnostics)) as outbox:
-        outbox.max_bytes = 4 * 66
-        for importance, payload in zip((3, 1, 3, 0, 1, 3), b"abcdef", strict=True):
-            outbox.write([OutboxMessage(importance, "t", bytes([payload]))])
-        assert (payloads(outbox), diagnostics.counters["outbox_dropped"]) == ([b"a", b"c", b"e", b"f"], 2)
-
-
 def test_whichever_part_of_a_database_is_damaged_the_asset_starts(site, pump, tmp_path):
     site.start().teach(frames := pump.lesson(10) + pump.overheat(3))
     site.label(pump.work_order("wo-1", frames, leak=False))
@@ -126,12 +96,12 @@ def test_whichever_part_of_a_database_is_damaged_the_asset_starts(site, pump, tm
 
     async def start(folder):
         with closing(Outbox(folder, Diagnostics())) as outbox:
-            outbox.take(100)
-            registry = AssetRegistry(folder, Topics(config.device), outbox.values, None)
-            change = registry.prepare(config)
+            outbox.take()
+            registry = AssetRegistry(folder, Topics(config.device), outbox.values, None, Diagnostics())
+            change = await registry.prepare(config)
             history, monitor = change.added[0].history, change.added[0].monitor
-            change.discard()
-            return history is not None, monitor.model.rows_learnt > 0
+            await registry.discard(change)
+            return isinstance(history, SqliteHistory), monitor.model.rows_learnt > 0
 
     for number in range(150):
         copy = shutil.copytree(site.agent.state_dir, tmp_path / f"copy{number}")

@@ -35,8 +35,8 @@ async def _run(config, folder, hours, labelled):
     load, totals, started, step = Load(), [bytes_written()], time.monotonic(), 10
     with patch("time.monotonic", lambda: started + load.sent - len(frames)):
         frames = []
-        registry = AssetRegistry(folder, Topics(config.device), {}, None)
-        await registry.commit(registry.prepare(config))
+        registry = AssetRegistry(folder, Topics(config.device), {}, None, Diagnostics())
+        await registry.commit(await registry.open_each(config.assets))
         asset, saver = registry.assets["pump1"], Saver(folder, lambda asset: None, asyncio.Lock())
         for _ in range(hours):
             frames = load.frames(3600, labelled=labelled, faults=0.02)
@@ -44,7 +44,9 @@ async def _run(config, folder, hours, labelled):
                 asset.add(frames[:step], frames[0]["ts"])
                 del frames[:step]
                 asset.process()
-                await saver.save_due(asset, seconds(config.checkpoint_every))
+                await asset.caught_up()
+                saver.save_due(asset, seconds(config.checkpoint_every))
+                await saver.finished(asset)
             totals.append(bytes_written())
         await saver.retire(asset)
     folder.close()

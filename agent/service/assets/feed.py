@@ -23,8 +23,8 @@ class Feed:
         """`wake` is called on the reader's thread."""
         self._settings, self._diagnostics, self._wake = settings, diagnostics, wake
         self._queue: queue.Queue[tuple[list[Frame], float]] = queue.Queue(QUEUED_READS)
-        self._awaited = True
-        self.decoder = TopicDecoder(settings.source, own_topic, settings.categories)
+        self._awaited, self._is_running = True, False
+        self.decoder = TopicDecoder(settings.source, own_topic, settings.categories, self._complained)
         self.reader = self._new_reader()
 
     @property
@@ -38,16 +38,18 @@ class Feed:
         return (settings.source, settings.categories.keys()) == (mine.source, mine.categories.keys())
 
     def start(self) -> None:
+        self._is_running = True
         if self.reader:
             self.reader.start()
 
     def stop(self) -> None:
         """Blocks until the port is free."""
+        self._is_running = False
         if self.reader:
             self.reader.stop()
 
     def revive(self) -> None:
-        if self.reader and not self.reader.is_alive():
+        if self._is_running and self.reader and not self.reader.is_alive():
             self._diagnostics.count("readers_restarted", "the reader thread died, and is started again")
             self.reader = self._new_reader()
             self.start()
@@ -76,3 +78,6 @@ class Feed:
 
     def _refused(self, cause: str) -> None:
         self._diagnostics.count("frames_refused", cause)
+
+    def _complained(self, cause: str) -> None:
+        self._diagnostics.count("values_refused", cause)

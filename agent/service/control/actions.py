@@ -1,6 +1,6 @@
 """What each label and command does to an asset, and what then has to be stored."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -10,12 +10,10 @@ from agent.protocol.checkpoints import PushAssembler
 from agent.protocol.requests import (
     Acknowledge,
     Amend,
-    ConfigPush,
     Dismiss,
     ModelPart,
     NewLabel,
     Rebaseline,
-    Request,
     Retract,
     Shelve,
     Undo,
@@ -27,7 +25,10 @@ from agent.service.outbound.checkpoint_publisher import CheckpointPublisher
 from agent.service.outbound.outbox_sender import OutboxSender
 from agent.service.outbound.reporter import Reporter
 from agent.service.storage.saver import Saver
-from ihomer_lite import from_bytes
+from agent.store.unopened_history import UnopenedHistory
+from ihomer_lite import StoredModel
+
+AssetRequest = NewLabel | Amend | Retract | Acknowledge | Shelve | Rebaseline | Dismiss | Undo | ModelPart
 
 
 class Effect(NamedTuple):
@@ -51,16 +52,26 @@ class Actions:
         self._sender, self._reporter = sender, reporter
         self._pushes = PushAssembler()
 
-    async def apply(self, request: Request) -> Effect:
-        """Raises `InputError` to refuse, and `OSError` if it may succeed later. It never waits."""
-        assert not isinstance(request, ConfigPush)
-        asset = self._registry.assets.get(request.asset)
-        if asset is None:
-            known = ", ".join(self._registry.assets) or "none"
-            raise InputError(f"there is no asset {request.asset!r:.80}; the device has {known}")
+    def backlog(self, requests: Mapping[str, int]) -> int:
+        """How many of `requests`, counted by asset, are for assets that are working them off."""
+        assets = self._registry.assets
+        return sum(
+            count for name, count in requests.items() if name in assets and not assets[name].is_stalled
+        )
+
+    async def apply(self, request: AssetRequest) -> Effect:
+        """Raises `InputError` to refuse, and `OSError` if it may succeed later.
+
+        It takes its place behind the asset's frames before it first waits.
+        """
+        asset = self._registry.named(request.asset)
+        async with asset.turn():
+            return await self._apply(asset, request)
+
+    async def _apply(self, asset: Asset, request: AssetRequest) -> Effect:
         match request:
             case NewLabel() | Amend() | Retract():
-                return self._label(asset, request)
+                return await self._label(asset, request)
             case Acknowledge():
                 events = asset.monitor.acknowledge(request.alarm)
                 names = ", ".join(getattr(event, "alarm", "") for event in events)
@@ -70,39 +81,48 @@ class Actions:
                 done = f"{'shelved' if request.seconds else 'unshelved'} {request.alarm}"
                 return self._alarms(asset, events, done, f"{request.alarm} was not shelved")
             case Rebaseline():
-                return self._relearnt(asset, asset.monitor.rebaseline(), "learning a new baseline")
+                events = await asset.off_loop(asset.monitor.rebaseline)
+                return self._relearnt(asset, events, "learning a new baseline")
             case Dismiss():
-                return self._dismiss(asset, request.alarm)
+                return await self._dismiss(asset, request.alarm)
             case Undo():
-                action, events = asset.monitor.undo(request.action)
+                _require_history(asset)  # It may retract a label.
+                action, events = await asset.off_loop(asset.monitor.undo, request.action)
                 return self._relearnt(
                     asset, events, f"took back the last {action}; it applies from the next frame"
                 )
             case ModelPart():
-                return self._model_part(asset, request)
+                return await self._model_part(asset, request)
 
-    def _label(self, asset: Asset, request: NewLabel | Amend | Retract) -> Effect:
-        if asset.history is None:
-            raise OSError("the history cannot be opened")
+    async def _label(self, asset: Asset, request: NewLabel | Amend | Retract) -> Effect:
+        _require_history(asset)
+        monitor = asset.monitor
         if isinstance(request, Retract):
-            changed, name, done = asset.monitor.retract(request.label_id), request.label_id, "retracted"
+            name, done = request.label_id, "retracted"
+            changed = await asset.off_loop(monitor.retract, name)
         elif isinstance(request, Amend):
-            changed, name, done = asset.monitor.amend(request.label), request.label.id, "amended"
+            name, done = request.label.id, "amended"
+            changed = await asset.off_loop(monitor.amend, request.label)
         else:
-            changed, name, done = asset.label(request.label), request.label.id, "stored"
+            name, done = request.label.id, "stored"
+            changed = await asset.off_loop(monitor.label, request.label)
+            if changed and asset.recorder:
+                asset.recorder.label(request.label)
         if changed:
             asset.schedule.taught()
         message = f"label {name} {'is' if changed else 'was already'} {done}"
-        return Effect(changed, message, partial(self._saver.sync_history, asset))
+        return Effect(changed, message, partial(self._saver.sync_labels, asset))
 
     def _alarms(self, asset: Asset, events: list[Event], done: str, needless: str) -> Effect:
         self._reporter.events(asset, events)
         return Effect(bool(events), done if events else needless, partial(self._store, asset))
 
-    def _dismiss(self, asset: Asset, alarm: str | None) -> Effect:
+    async def _dismiss(self, asset: Asset, alarm: str | None) -> Effect:
         monitor = asset.monitor
+        if alarm in asset.settings.labels:  # That writes a label.
+            _require_history(asset)
         before = [monitor.alarm(name) for name in ([alarm] if alarm else BASELINE_ALARMS)]
-        events = monitor.dismiss(alarm)
+        events = await asset.off_loop(monitor.dismiss, alarm)
         # A shelved alarm clears without an event, so the statuses say what was dismissed.
         cleared = [old.alarm for old in before if old.active or monitor.alarm(old.alarm).since != old.since]
         what = " and ".join(cleared) or f"the last episode of {alarm or 'abnormal'}"
@@ -115,7 +135,7 @@ class Actions:
         model = ["learning"] if asset.schedule.has_changed("learning", asset.monitor) else []
         return Effect(True, message, partial(self._store, asset, "signals", *model))
 
-    def _model_part(self, asset: Asset, part: ModelPart) -> Effect:
+    async def _model_part(self, asset: Asset, part: ModelPart) -> Effect:
         data = self._pushes.add(part)
         if data is None:
             return Effect(
@@ -123,16 +143,23 @@ class Actions:
             )
         most = max(self._reconfigurer.active.config.remote_memory_limit, asset.settings.learner.memory_budget)
         try:
-            model = from_bytes(data, max_budget=most)
+            model = await asset.off_loop(partial(StoredModel, data, max_budget=most))
+            await asset.off_loop(asset.monitor.adopt, model)
         except ValueError as error:
             raise InputError(str(error)) from error
-        asset.monitor.adopt(model)
         self._checkpoints.offer(asset, pushed=True)
         message = f"{asset.name} now uses the model, which has learnt {model.rows_learnt} rows"
         return Effect(True, message, partial(self._store, asset, "learning"))
 
     async def _store(self, asset: Asset, *parts: str) -> None:
+        if parts:
+            await self._saver.sync_labels(asset)
         for part in parts:
             await self._saver.save(asset, part)
         if not await self._sender.written():
             raise OSError("the outbox cannot be written")
+
+
+def _require_history(asset: Asset) -> None:
+    if isinstance(asset.history, UnopenedHistory):
+        raise OSError("the history cannot be opened")

@@ -17,7 +17,7 @@ _POLL = 0.002, 0.25
 class RequestBacklog:
     """Requests stay in order, and unacknowledged until they are handled, so the broker keeps them too.
 
-    `handle` is called with `turn` held. While `is_busy`, earlier answers have yet to reach the broker.
+    While `is_busy`, earlier requests have yet to be applied, or their answers to reach the broker.
     """
 
     def __init__(self, handle: Callable[[Inbound], Awaitable[None]], is_busy: Callable[[], bool]) -> None:
@@ -28,7 +28,6 @@ class RequestBacklog:
         self._wake = asyncio.Event()
 
     async def take(self, message: Inbound) -> None:
-        """Call with the turn held."""
         if not self._waiting and not self._is_busy() and self._in_turn.allow(time.monotonic()):
             await self._handle(message)
             return
@@ -40,7 +39,7 @@ class RequestBacklog:
         while self._bytes > MAX_BYTES:  # Now the frames have to wait.
             await self._handle_oldest()
 
-    async def run(self, turn: asyncio.Lock) -> None:
+    async def run(self) -> None:
         pause = _POLL[0]
         while True:
             if not self._waiting:
@@ -51,9 +50,7 @@ class RequestBacklog:
                 pause = min(2 * pause, _POLL[1])
             else:
                 pause = _POLL[0]
-                async with turn:
-                    if self._waiting:
-                        await self._handle_oldest()
+                await self._handle_oldest()
                 # While more are coming in, leave the loop time to reach the frames behind them.
                 await asyncio.sleep(pause if self._wake.is_set() else 0)
                 self._wake.clear()

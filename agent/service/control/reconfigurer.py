@@ -1,9 +1,10 @@
 """Changing the config of a running device: validate, apply, verify, and else roll back.
 
-New monitors are built and tried beside the running ones, which stay as they are until the new config is on
-disk. So to roll back is to let the new ones go, and a crash leaves one whole config or the other.
+New settings are tried beside the running monitors, which stay as they are until the new config is on disk. So
+there is nothing to roll back, and a crash leaves one whole config or the other.
 """
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
@@ -42,7 +43,7 @@ def stored_config(folder: StateFolder, local: ActiveConfig) -> ActiveConfig:
 
 
 class Reconfigurer:
-    """Call `push` and `reload` while no monitor changes. `switch` makes a prepared change the running one."""
+    """Hold `changing` around a `push` or a `reload`. `switch` makes a prepared change the running one."""
 
     def __init__(
         self,
@@ -54,13 +55,13 @@ class Reconfigurer:
         diagnostics: Diagnostics,
         switch: Callable[[Change], Awaitable[None]],
     ) -> None:
-        self.active = active
+        self.active, self.changing = active, asyncio.Lock()
         self._path, self._folder, self._registry, self._disk = path, folder, registry, disk
         self._diagnostics, self._switch = diagnostics, switch
 
-    def interrupted(self) -> Result | None:
+    async def interrupted(self) -> Result | None:
         """The answer to a push that the last run did not live to give."""
-        attempt = self._folder.load(ATTEMPT, lambda saved: msgspec.json.decode(saved, type=_Attempt))
+        attempt = await self._disk.run(self._folder.load, ATTEMPT, msgspec.json.Decoder(_Attempt).decode)
         if attempt is None:
             return None
         push, version = ConfigPush(attempt.id, {}), self.active.config.version
@@ -76,7 +77,7 @@ class Reconfigurer:
 
     async def push(self, push: ConfigPush, taken_up: Callable[[], Awaitable[None]]) -> tuple[Status, str]:
         """`taken_up` uses the request up, so that one which kills the agent is not delivered for ever."""
-        candidate = self.active.pushed(push.document)
+        candidate = await asyncio.to_thread(self.active.pushed, push.document)  # It looks for files.
         version, changes = candidate.config.version, candidate.changes_from(self.active)
         if not changes and version == self.active.config.version:
             return "unchanged", f"version {version} is in force already"
@@ -97,12 +98,8 @@ class Reconfigurer:
 
     async def reload(self) -> None:
         """Read the local file again. If anything is wrong with it, go on as before."""
-        before = self.active.config
         try:
-            candidate = activate(load_config(self._path), self._path.parent, self.active.save())
-            if (candidate.config.device, candidate.config.state_dir) != (before.device, before.state_dir):
-                raise InputError("a new device or state_dir needs a restart")
-            make_client(candidate.config.mqtt, "")  # reads the password and the certificates
+            candidate = await asyncio.to_thread(self._read_again)
             await self._apply(candidate, must_store=False)
         except Exception as error:
             self._diagnostics.report("reloads_failed", f"{self._path} was not reloaded: {error}")
@@ -110,14 +107,21 @@ class Reconfigurer:
             self._diagnostics.resolve("reloads_failed")
             log.info("reloaded %s%s", self._path, f"; {candidate.notice}" if candidate.notice else "")
 
+    def _read_again(self) -> ActiveConfig:
+        before = self.active.config
+        candidate = activate(load_config(self._path), self._path.parent, self.active.save())
+        if (candidate.config.device, candidate.config.state_dir) != (before.device, before.state_dir):
+            raise InputError("a new device or state_dir needs a restart")
+        make_client(candidate.config.mqtt, "")  # reads the password and the certificates
+        return candidate
+
     async def _apply(self, candidate: ActiveConfig, *, must_store: bool) -> None:
-        change = self._registry.prepare(candidate.config)
+        change = await self._registry.prepare(candidate.config)
         try:
-            change.verify()
             with suppress(*() if must_store else [OSError]):
                 await self._disk.run(self._folder.save, FILE, candidate.save())
         except BaseException:
-            change.discard()
+            await self._registry.discard(change)
             raise
         self.active = candidate
         await self._switch(change)

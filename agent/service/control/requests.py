@@ -2,7 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections import Counter
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
@@ -12,7 +14,7 @@ from agent.link.inbox import Inbound, Receipt
 from agent.link.link import Link
 from agent.protocol.gate import RequestGate
 from agent.protocol.requests import ConfigPush, NewLabel, Request, Result, Status, answer
-from agent.service.control.actions import Actions
+from agent.service.control.actions import Actions, AssetRequest, Effect
 from agent.service.control.command_auth import store_counter
 from agent.service.control.reconfigurer import Reconfigurer
 from agent.service.outbound.outbox_sender import OutboxSender
@@ -20,12 +22,31 @@ from agent.service.outbound.reporter import Reporter
 from agent.service.storage.worker import Worker
 from agent.store.folder import StateFolder
 
-MAX_UNDER_WAY = 64
+MAX_UNDER_WAY = 2000
+BUSY_FROM = 32  # requests that wait for their turn at an asset, whose next frames are behind them
 # A 3.1.1 broker sends nothing more while 20 messages are unacknowledged, and frames must keep coming.
-MAX_AWAITING_DISK = 10
+MAX_AWAITING_DISK = {True: 10, False: MAX_UNDER_WAY // 2}
 RETRY_AFTER = 2.0
+HOLD_FOR = 1.0  # how long frames may wait for a push, and acknowledgements for any request
+SLOW_AFTER = 5.0
 
 T = TypeVar("T")
+
+
+class _Patient:
+    """A step that raises `OSError` while it is slow. Called again, it goes on waiting for the same try."""
+
+    def __init__(self, step: Callable[[], Awaitable[None]]) -> None:
+        self._step = step
+        self._try: asyncio.Future[None] | None = None
+
+    async def __call__(self) -> None:
+        self._try = self._try or asyncio.ensure_future(self._step())
+        await asyncio.wait([self._try], timeout=SLOW_AFTER)
+        if not self._try.done():
+            raise OSError("the disk is slow")
+        done, self._try = self._try, None
+        done.result()
 
 
 class Requests:
@@ -46,31 +67,67 @@ class Requests:
         self._folder, self._disk, self._link = folder, disk, link
         self._sender, self._reporter, self._diagnostics = sender, reporter, diagnostics
         self._awaiting_disk = 0
+        self._last_push: asyncio.Task[None] | None = None
+        self._unapplied: Counter[str] = Counter()  # by asset
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether more requests should wait. Those for an asset that is stalled hold up no others."""
+        return self._actions.backlog(self._unapplied) >= BUSY_FROM
 
     async def handle(self, message: Inbound, receipt: Receipt) -> None:
-        """Return once the request has been applied. Frames go on while it is stored."""
+        """Return once the request has its place among its asset's frames. All else goes on meanwhile."""
         admitted = self._gate.admit(
             message.topic, message.payload, retained=message.retained, now=time.monotonic()
         )
         if admitted is None or isinstance(admitted, Result):
-            if admitted:
-                self._refuse(admitted)
-            receipt.acknowledge()
+            if admitted is None or self._answer(admitted, receipt):
+                receipt.acknowledge()
+        elif len(self.under_way) >= MAX_UNDER_WAY:
+            refusal = answer(admitted, "refused", "too many requests wait for the disk; send it again later")
+            if self._answer(refusal, receipt):
+                receipt.acknowledge()
         elif isinstance(admitted, ConfigPush):
-            await self._push(admitted, receipt)
+            self._last_push = self._start(self._push(admitted, receipt), receipt)
+            await asyncio.wait([self._last_push], timeout=HOLD_FOR)  # Frames may follow for an added asset.
         else:
-            if len(self.under_way) >= MAX_UNDER_WAY:
-                await asyncio.wait(self.under_way, return_when=asyncio.FIRST_COMPLETED)
-            task = asyncio.create_task(self._carry_out(admitted, receipt))
-            self.under_way.add(task)
-            task.add_done_callback(self.under_way.discard)
-            await asyncio.sleep(0)  # The task applies it before it first waits.
+            self._start(self._carry_out(admitted, receipt), receipt)
+            await asyncio.sleep(0)
 
-    async def _carry_out(self, request: Request, receipt: Receipt) -> None:
+    async def announce_counter(self) -> None:
+        """The counter has moved on by itself."""
+        with suppress(OSError):  # reported
+            await self._store_counter()
+        self._reporter.config(self._reconfigurer.active, self._gate)
+
+    def _start(self, work: Coroutine[None, None, None], receipt: Receipt) -> asyncio.Task[None]:
+        def finished(task: asyncio.Task[None]) -> None:
+            slow.cancel()
+            self.under_way.discard(task)
+
+        slow = asyncio.get_running_loop().call_later(HOLD_FOR, self._step_aside, receipt)
+        self.under_way.add(task := asyncio.create_task(work))
+        task.add_done_callback(finished)
+        return task
+
+    def _step_aside(self, receipt: Receipt) -> None:
+        receipt.step_aside()
+        self._link.exchange()
+
+    async def _apply(self, request: AssetRequest) -> Effect:
+        self._unapplied[request.asset] += 1
+        try:
+            if self._last_push and not self._last_push.done():
+                await asyncio.wait([self._last_push])
+            return await self._actions.apply(request)
+        finally:
+            self._unapplied -= Counter([request.asset])
+
+    async def _carry_out(self, request: AssetRequest, receipt: Receipt) -> None:
         status: Status
         try:
-            effect = await self._when_disk_allows(partial(self._actions.apply, request), receipt)
-            await self._when_disk_allows(effect.store, receipt)
+            effect = await self._when_disk_allows(partial(self._apply, request), receipt)
+            await self._when_disk_allows(_Patient(effect.store), receipt)
             status, message = "accepted" if effect.changed else "unchanged", effect.message
         except InputError as error:
             status, message = "refused", str(error)
@@ -83,12 +140,13 @@ class Requests:
 
     async def _push(self, push: ConfigPush, receipt: Receipt) -> None:
         status: Status
-        try:
-            status, message = await self._reconfigurer.push(push, self._store_counter)
-        except InputError as error:
-            status, message = "refused", str(error)
-        await self._conclude(push, receipt, status, message)
-        await self._reconfigurer.answered()
+        async with self._reconfigurer.changing:
+            try:
+                status, message = await self._reconfigurer.push(push, self._store_counter)
+            except InputError as error:
+                status, message = "refused", str(error)
+            await self._conclude(push, receipt, status, message)
+            await self._reconfigurer.answered()
 
     async def _conclude(self, request: Request, receipt: Receipt, status: Status, message: str) -> None:
         if not isinstance(request, NewLabel):
@@ -97,26 +155,21 @@ class Requests:
             except OSError as error:
                 message += f" (the command counter cannot be stored: {error.strerror})"
             self._reporter.config(self._reconfigurer.active, self._gate)
-        result = answer(request, status, message)
-        if status == "refused":
-            self._refuse(result)
-        else:
-            self._reporter.result(result)
+        if self._answer(answer(request, status, message), receipt):
             await self._sender.written()
-        receipt.acknowledge()
+            receipt.acknowledge()
         self._link.exchange()
 
     async def _when_disk_allows(self, step: Callable[[], Awaitable[T]], receipt: Receipt) -> T:
-        """While the disk is full, a few requests wait unacknowledged, and so outlast a restart too."""
+        """Requests wait for a full disk or a locked file unacknowledged, and so outlast a restart too."""
         while True:
             try:
                 return await step()
             except OSError as error:
-                if self._awaiting_disk >= MAX_AWAITING_DISK:
+                if self._awaiting_disk >= MAX_AWAITING_DISK[self._link.in_flight_limited]:
                     raise
                 self._diagnostics.count("requests_postponed", f"a request waits for the disk: {error}")
-            receipt.step_aside()
-            self._link.exchange()
+            self._step_aside(receipt)
             self._awaiting_disk += 1
             try:
                 await asyncio.sleep(RETRY_AFTER)
@@ -126,8 +179,10 @@ class Requests:
     async def _store_counter(self) -> None:
         await self._disk.run(store_counter, self._folder, self._gate.save())
 
-    def _refuse(self, result: Result) -> None:
-        self._diagnostics.count(
-            "requests_refused", f"refused {result.command or 'a request'}: {result.message}"
-        )
-        self._reporter.result(result)
+    def _answer(self, result: Result, receipt: Receipt) -> bool:
+        """True if the answer is being stored. If not, the request is acknowledged once the broker has it."""
+        if result.status == "refused":
+            self._diagnostics.count(
+                "requests_refused", f"refused {result.command or 'a request'}: {result.message}"
+            )
+        return self._reporter.result(result, then=receipt.acknowledge)

@@ -48,6 +48,7 @@ class Reporter:
         self._trends = TrendPublisher(topics, publisher)
         self._redactor = Redactor()
         self._alarm_topics: dict[str, AlarmTopics] = {}
+        self._refreshes_due: set[str] = set()
         self._logs: dict[str, AlarmLog] = {}
         self._waiting_answers = 0
         self._stored_repeats = RateLimit(*REFUSAL_RATE)
@@ -84,8 +85,12 @@ class Reporter:
         self._sender.post(messages, {stored_name(name, "alarms"): alarms})
 
     def state(self, asset: Asset) -> None:
-        state = asset.monitor.state()
+        state = asset.state()
         self.retain_state(asset.name, state)
+        if asset.is_away:
+            return
+        if asset.name in self._refreshes_due:
+            self.refresh(asset)
         if alarm_topics := self._alarm_topics.get(asset.name):
             alarm_topics.follow(asset.monitor, state)
         self._trends.publish_if_due(asset)
@@ -102,6 +107,10 @@ class Reporter:
             self._alarm_topics[asset.name] = AlarmTopics(
                 asset.name, self._topics, self._publisher, lambda status: _encode(self._redacted(status))
             )
+        if asset.is_away:
+            self._refreshes_due.add(asset.name)
+            return
+        self._refreshes_due.discard(asset.name)
         self._alarm_topics[asset.name].refresh(asset.monitor)
         self._trends.publish(asset)
         self.state(asset)

@@ -4,13 +4,17 @@ import sqlite3
 from functools import partial
 from pathlib import Path
 
+import ihomer_lite
 from agent.config import AssetConfig
 from agent.diagnostics import Diagnostics
-from agent.errors import InputError
+from agent.errors import InputError, NewerFormatError
 from agent.monitor.monitor import Monitor
 from agent.store.folder import StateFolder
 from agent.store.history import SqliteHistory
-from ihomer_lite import from_bytes
+from agent.store.unopened_history import UnopenedHistory
+from agent.store.write_behind import WriteBehind
+
+StoredHistory = SqliteHistory | UnopenedHistory
 
 HISTORY = "history.db"
 FILE_PARTS = ("signals", "learning")  # the third part, "alarms", is stored with the events
@@ -21,22 +25,16 @@ def stored_name(asset: str, part: str) -> str:
 
 
 def open_history(
-    folder: StateFolder, asset: str, max_bytes: int, diagnostics: Diagnostics
+    folder: StateFolder, asset: str, max_bytes: int, writer: WriteBehind, diagnostics: Diagnostics
 ) -> SqliteHistory | None:
-    """None if the disk will not have it now, as when it is full."""
+    """None if it cannot be opened now, as when it is locked or the disk is full."""
 
     def connect(path: Path) -> SqliteHistory:
-        history = SqliteHistory(path, max_bytes)
-        try:
-            history.entries()  # so that damage to the labels shows now
-        except BaseException:
-            history.close()
-            raise
-        return history
+        return SqliteHistory(path, max_bytes, writer)
 
     try:
         history = folder.open_database(stored_name(asset, HISTORY), connect)
-    except (OSError, sqlite3.Error) as error:
+    except (OSError, sqlite3.Error, NewerFormatError) as error:
         diagnostics.report("history_unavailable", f"cannot open the history, so labels must wait: {error}")
         return None
     diagnostics.resolve("history_unavailable")
@@ -47,12 +45,15 @@ def restore_monitor(
     folder: StateFolder,
     asset: str,
     settings: AssetConfig,
-    history: SqliteHistory | None,
+    history: StoredHistory,
     alarms: bytes | None,
     diagnostics: Diagnostics,
 ) -> Monitor:
     def built(**saved: bytes | None) -> Monitor:
-        return Monitor(settings, history, saved={part: data for part, data in saved.items() if data})
+        try:
+            return Monitor(settings, history, saved={part: data for part, data in saved.items() if data})
+        except ihomer_lite.NewerFormatError as error:
+            raise NewerFormatError(str(error)) from error
 
     def checked(part: str, data: bytes) -> bytes:
         built(**{part: data})
@@ -68,17 +69,10 @@ def restore_monitor(
         saved = {part: folder.load(stored_name(asset, part), partial(checked, part)) for part in FILE_PARTS}
     try:
         return built(alarms=alarms, **saved)
+    except InputError:
+        raise
     except ValueError as error:
         diagnostics.report(
             "files_set_aside", f"the stored alarm states were damaged, and start afresh: {error}"
         )
         return built(**saved)
-
-
-def adopt_initial_model(monitor: Monitor, path: str) -> None:
-    try:
-        monitor.adopt(from_bytes(Path(path).read_bytes()))
-    except OSError as error:
-        raise InputError(f"initial_model {path}: {error.strerror}") from None
-    except ValueError as error:
-        raise InputError(f"initial_model {path}: {error}") from None

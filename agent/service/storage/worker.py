@@ -1,6 +1,7 @@
-"""A thread for work that would stall the loop."""
+"""Threads for work that would stall the loop."""
 
 import asyncio
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -12,23 +13,22 @@ T = TypeVar("T")
 
 
 class Worker:
-    """Runs jobs one at a time, in order."""
+    """Starts jobs in order. With one thread they run one at a time; more are started only when needed."""
 
-    def __init__(self, name: str) -> None:
-        self._thread = ThreadPoolExecutor(1, name)
-        self._busy_since: float | None = None
+    def __init__(self, name: str, threads: int = 1) -> None:
+        self._threads = ThreadPoolExecutor(threads, name)
+        self._busy_since: dict[int, float] = {}
 
     @property
     def is_stuck(self) -> bool:
-        since = self._busy_since
-        return since is not None and time.monotonic() - since > STUCK_AFTER
+        return any(time.monotonic() - since > STUCK_AFTER for since in list(self._busy_since.values()))
 
     async def run(self, job: Callable[..., T], *arguments: object) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, self._timed, job, *arguments)
+        return await asyncio.get_running_loop().run_in_executor(self._threads, self._timed, job, *arguments)
 
     def _timed(self, job: Callable[..., T], *arguments: object) -> T:
-        self._busy_since = time.monotonic()
+        self._busy_since[threading.get_ident()] = time.monotonic()
         try:
             return job(*arguments)
         finally:
-            self._busy_since = None
+            del self._busy_since[threading.get_ident()]

@@ -1,0 +1,80 @@
+"""What waits for one asset's monitor, in order: frames, and turns at using it for something else."""
+
+import asyncio
+from collections import deque
+from dataclasses import dataclass, field
+
+import msgspec
+
+from firmware_bridge.decoder import Frame
+
+MAX_BYTES = 2**21  # as JSON
+_FRAME_BYTES = 16  # A frame takes memory however little it holds.
+
+
+@dataclass
+class Turn:
+    granted: asyncio.Event = field(default_factory=asyncio.Event)
+    over: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+@dataclass(slots=True)
+class _Arrived:
+    frames: list[Frame]
+    arrival: float
+    taken: int = 0
+    size: int | None = None
+
+
+class WorkQueue:
+    """Most frames are taken as soon as they come, so they are measured only when `is_full` asks."""
+
+    def __init__(self) -> None:
+        self._items: deque[_Arrived | Turn] = deque()
+        self._bytes = 0
+
+    def __bool__(self) -> bool:
+        return bool(self._items)
+
+    def is_full(self) -> bool:
+        for item in reversed(self._items):
+            if isinstance(item, _Arrived):
+                if item.size is not None:
+                    break
+                item.size = _size(item.frames)
+                self._bytes += item.size
+        return self._bytes > MAX_BYTES
+
+    def add_frames(self, frames: list[Frame], arrival: float) -> None:
+        self._items.append(_Arrived(frames, arrival))
+
+    def add_turn(self) -> Turn:
+        self._items.append(turn := Turn())
+        return turn
+
+    def take_turn(self) -> Turn | None:
+        """The next item, if it is a turn."""
+        if self._items and isinstance(first := self._items[0], Turn):
+            self._items.popleft()
+            return first
+        return None
+
+    def take_frames(self, most: int) -> list[tuple[list[Frame], float]]:
+        """Up to `most` of the frames that come before the next turn, with their arrival times."""
+        taken = []
+        while most and self._items and isinstance(first := self._items[0], _Arrived):
+            frames = first.frames[first.taken : first.taken + most]
+            taken.append((frames, first.arrival))
+            most -= len(frames)
+            first.taken += len(frames)
+            if first.taken == len(first.frames):
+                self._items.popleft()
+                self._bytes -= first.size or 0
+        return taken
+
+
+def _size(frames: list[Frame]) -> int:
+    try:
+        return len(msgspec.json.encode(frames)) + _FRAME_BYTES * len(frames)
+    except (TypeError, ValueError, OverflowError, RecursionError):
+        return MAX_BYTES // 8
