@@ -10,13 +10,13 @@ from agent.errors import InputError
 DAY = 86400.0
 ORDERS = ("day-first", "month-first", "year-first")
 LONGEST = 64
+EPOCH = datetime(1970, 1, 1)
 
 COMPACT = re.compile(r"((?:19|20)\d\d(?:0\d|1[0-2])[0-3]\d)(?:[T_ -]?(\d{4}|\d{6}))?(?:\.0+)?")
 ZONE_NAME = re.compile(
     r"(?<=[\d ])(?!UTC|GMT|[AP]M)[(\[]?(?:[A-Z]{2,5}|[A-Z][a-z]+/[\w/]+)[)\]]?(?=( \d{4})?$)"
 )
 
-_EPOCH = datetime(1970, 1, 1)
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 # `fromisoformat` alone takes 14.30 for 14:00:00.3, and the offset of 2026-01-03+01 for a time.
 _ISO = re.compile(
@@ -94,7 +94,7 @@ def _parse(text: str, order: str | None, given: bool) -> float:
     if _ISO.fullmatch(text):
         try:
             when = datetime.fromisoformat(text)
-            return when.timestamp() if when.tzinfo else (when - _EPOCH).total_seconds()
+            return when.timestamp() if when.tzinfo else (when - EPOCH).total_seconds()
         except ValueError:
             pass  # such as 24:00
     elif compact := COMPACT.fullmatch(text):
@@ -109,7 +109,7 @@ def _parse(text: str, order: str | None, given: bool) -> float:
 def _midnight(text: str, order: str | None, given: bool) -> float:
     """Unless the order is `given`, 03.04.2026 is never month-first, and 26-Mar-02 never year-first."""
     if len(text) == 8 and text.isdigit():
-        return (date.fromisoformat(text) - _EPOCH.date()).days * DAY
+        return (date.fromisoformat(text) - EPOCH.date()).days * DAY
     parts = _DATE.fullmatch(" ".join(text.lower().split()))
     if not parts:
         raise ValueError(text)
@@ -128,8 +128,8 @@ def _midnight(text: str, order: str | None, given: bool) -> float:
         raise ValueError(text)
     century = 0 if len(year) == 4 else 1900 if year >= "70" else 2000
     month_number = _MONTHS.index(month[:3]) + 1 if month.isalpha() else int(month)
-    return (date(century + int(year), month_number, int(day)) - _EPOCH.date()).days * DAY
+    return (date(century + int(year), month_number, int(day)) - EPOCH.date()).days * DAY
 
 
 def _written(time: float) -> str:
-    return f"{(_EPOCH + timedelta(seconds=time)).isoformat()}Z".removesuffix("T00:00:00Z")
+    return f"{(EPOCH + timedelta(seconds=time)).isoformat()}Z".removesuffix("T00:00:00Z")

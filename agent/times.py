@@ -3,7 +3,7 @@
 import math
 import re
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import timedelta
 
 from agent import date_text
 from agent.errors import InputError
@@ -64,4 +64,5 @@ def calendar_time(value: float | str, order: str | None = None, *, end: bool = F
 
 
 def iso(ts: float) -> str:
-    return datetime.fromtimestamp(ts, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    # Not `fromtimestamp`, which ends in 2038 on a 32-bit system.
+    return f"{(date_text.EPOCH + timedelta(seconds=ts)).isoformat(timespec='seconds')}Z"

@@ -92,6 +92,8 @@ build() {
     local arch=$1
     [[ -x $work/$arch/python ]] || make_sysroot "$arch"
     add_libraries "$arch"
+    # Headers newer than the C would have the emulated Cython translate it all again.
+    find "$work/$arch/site/Cython" -name '*.px[di]' -exec touch --date 2000-01-01 {} +
     rm -rf "${work:?}/$arch"/{source,package}
     cp -a "$work/source" "$work/$arch/source"
     cross_build "$arch" "$work/$arch/source" "$work/$arch/package"
