@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from itertools import zip_longest
 from pathlib import Path
@@ -24,7 +25,7 @@ _ASSET_COUNTERS = dict.fromkeys(("frames_refused", "frames_dropped"), 0)
 
 class HealthReporter:
     def __init__(
-        self, topic: str, publisher: Publisher, diagnostics: Diagnostics, redact: Callable[[str], str] = str
+        self, topic: str, publisher: Publisher, diagnostics: Diagnostics, redact: Callable[[str], str]
     ) -> None:
         self._redact = redact
         self._topic, self._publisher, self._diagnostics = topic, publisher, diagnostics
@@ -37,7 +38,7 @@ class HealthReporter:
     ) -> None:
         now = time.monotonic()
         counters = _COUNTERS | dict(self._diagnostics.counters) | dict(counters)
-        problems = _in_turns([list(self._diagnostics.problems.values()), *map(_problems, assets)])
+        problems = _in_turns([*_by_kind(self._diagnostics.problems), *map(_problems, assets)])
         max_bytes = self._publisher.room(self._topic)
         news = (
             max_bytes,
@@ -84,6 +85,14 @@ def _problems(asset: Asset) -> list[str]:
     reader = asset.feed.reader
     unplugged = [f"{asset.name}: cannot read its source: {reader.error}"] if reader and reader.error else []
     return [*asset.problems, *unplugged]
+
+
+def _by_kind(problems: Mapping[str, str]) -> Iterable[list[str]]:
+    """One cause, such as a full disk, can make the device a problem for each file, topic or asset."""
+    kinds = defaultdict(list)
+    for key, text in problems.items():
+        kinds[key.partition("_")[0]].append(text)  # The key begins with the name of its counter.
+    return kinds.values()
 
 
 def _in_turns(groups: Iterable[list[str]]) -> list[str]:

@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable
 from agent.link.publisher import Publisher
 from agent.monitor.events import AlarmStatus, AssetState
 from agent.monitor.monitor import Monitor
+from agent.monitor.settings import MonitorSettings
 from agent.protocol.topics import Topics
+from agent.service.outbound.shortening import shortened
 
 MAX_QUIET = 32
 
@@ -24,6 +26,7 @@ class AlarmTopics:
         self._of_channels: set[str] = set()
         self._standing: dict[str, str] = {}
         self._quiet: dict[str, str] = {}  # the one that has been quiet for longest is first
+        self._settings: MonitorSettings | None = None
         self._revision = -1
 
     @property
@@ -31,7 +34,8 @@ class AlarmTopics:
         return [*self._of_asset.values(), *self._standing.values(), *self._quiet.values()]
 
     def refresh(self, monitor: Monitor) -> None:
-        """Publish the alarms that the monitor has now. The caller clears the topics no longer `in_use`."""
+        """Publish the alarms that the monitor has now, and clear the topics of those that have gone."""
+        self._settings, before = monitor.settings, set(self.in_use)
         labels, names, state = monitor.settings.labels, monitor.alarm_names, monitor.state()
         self._of_asset = {
             name: (self._topics.fault if name in labels else self._topics.alarm)(self._asset, name)
@@ -46,6 +50,8 @@ class AlarmTopics:
         quiet = [name for name in dict.fromkeys(quiet) if name in self._of_channels and name not in standing]
         self._standing, self._quiet = {}, {}
         self.publish(monitor, [*self._of_asset, *quiet[:MAX_QUIET], *standing])
+        for topic in sorted(before - set(self.in_use)):
+            self._publisher.retain(topic, b"")
 
     def follow(self, monitor: Monitor, state: AssetState) -> None:
         """Call each tick, since evidence moves on, and a shelved alarm rises and clears without an event."""
@@ -58,9 +64,11 @@ class AlarmTopics:
             self.publish(monitor, [*self._of_asset, *self._quiet, *self._standing, *standing])
 
     def publish(self, monitor: Monitor, names: Iterable[str]) -> None:
+        if monitor.settings is not self._settings:
+            self.refresh(monitor)
         for name in dict.fromkeys(names):
             if name in self._of_asset:
-                self._publisher.retain(self._of_asset[name], self._encode(monitor.alarm(name)))
+                self._retain(self._of_asset[name], monitor.alarm(name))
             elif name in self._of_channels:  # else its setting has gone
                 self._publish_of_channel(monitor.alarm(name))
         while len(self._quiet) > MAX_QUIET:
@@ -73,4 +81,7 @@ class AlarmTopics:
         if name not in now_in:
             other.pop(name, "")
             now_in[name] = self._topics.alarm(self._asset, name)
-        self._publisher.retain(now_in[name], self._encode(status))
+        self._retain(now_in[name], status)
+
+    def _retain(self, topic: str, status: AlarmStatus) -> None:
+        self._publisher.retain(topic, shortened(self._encode(status), self._publisher.room(topic)))

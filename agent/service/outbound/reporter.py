@@ -24,6 +24,7 @@ from agent.service.assets.asset import Asset
 from agent.service.outbound.alarm_log import AlarmLog
 from agent.service.outbound.alarm_topics import AlarmTopics
 from agent.service.outbound.outbox_sender import OutboxSender
+from agent.service.outbound.shortening import shortened
 from agent.service.outbound.trend_publisher import TrendPublisher
 from agent.service.storage.restore import stored_name
 from agent.store.outbox import OutboxMessage
@@ -51,7 +52,7 @@ class Reporter:
         self._refreshes_due: set[str] = set()
         self._logs: dict[str, AlarmLog] = {}
         self._waiting_answers = 0
-        self._stored_repeats = RateLimit(*REFUSAL_RATE)
+        self._extra_stored = RateLimit(*REFUSAL_RATE)  # answers that junk could cause
         self._config: tuple[ConfigState, int] | None = None  # with the size limit that it was fitted to
 
     @property
@@ -123,14 +124,15 @@ class Reporter:
         """
         payload = _encode(replace(result, message=self.redact(result.message)))
         if result.cause == "repeat" or (result.command, result.status) == ("label", "unchanged"):
-            is_stored = self._stored_repeats.allow(time.monotonic())
+            is_stored = self._extra_stored.allow(time.monotonic())
         else:
             is_stored = result.status != "refused"
         if is_stored:
             self._sender.post([OutboxMessage(RESULT, self._topics.result, payload)])
         elif self._waiting_answers < MAX_WAITING_ANSWERS:
             self._waiting_answers += 1
-            self._publisher.send(self._topics.result, payload, partial(self._answered, then))
+            topic, done = self._topics.result, partial(self._answered, payload, then)
+            self._publisher.send(topic, shortened(payload, self._publisher.room(topic)), done)
         else:  # Never acknowledged, it comes again on the next connection.
             self._diagnostics.counters["refusals_unsent"] += 1
         return is_stored
@@ -178,8 +180,12 @@ class Reporter:
         self._config = state, max_bytes
         self._publisher.retain(self._topics.config_state, fitted(config_state_forms(state), max_bytes))
 
-    def _answered(self, then: Callable[[], None], _taken: bool) -> None:
+    def _answered(self, payload: bytes, then: Callable[[], None], taken: bool) -> None:
         self._waiting_answers -= 1
+        if not taken and self._extra_stored.allow(time.monotonic()):  # The outbox will try again.
+            self._sender.post([OutboxMessage(RESULT, self._topics.result, payload)])
+        elif not taken:
+            self._diagnostics.counters["refusals_unsent"] += 1
         then()
 
     def _redacted(self, status: Status) -> Status:
