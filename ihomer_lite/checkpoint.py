@@ -112,7 +112,10 @@ def check_sizes(stored: Mapping[str, memoryview], compact: int, table: FieldTabl
 def decode(name: str, data: memoryview, field: Field, compact: bool, into: Array) -> None:
     """Fill an array, refusing any value outside its field's range."""
     try:
-        into[...] = _inflated(data, field) if compact else _shaped(data, field.dtype, field)
+        if compact:
+            _inflate(data, field, into)
+        else:
+            into[...] = _shaped(data, field.dtype, field)
     except (ValueError, TypeError, IndexError, zlib.error) as error:
         raise DamageError(f"the checkpoint is damaged: {name} cannot be read") from error
     if not field.admits(into):
@@ -233,12 +236,13 @@ def _inflates_to(data: memoryview, size: int) -> bool:
     return False
 
 
-def _inflated(data: memoryview, field: Field) -> Array:
+def _inflate(data: memoryview, field: Field, into: Array) -> None:
     codebooks = field.shape[-1] * 4 * _LEVELS
     plain = zlib.decompressobj().decompress(data, field.nbytes + codebooks + 1)
     if field.saved == "coarse":
-        return _refine(plain, *field.shape)
-    return _shaped(plain, "f2" if field.saved == "half" else field.dtype, field)
+        _refine(plain, into)
+    else:
+        into[...] = _shaped(plain, "f2" if field.saved == "half" else field.dtype, field)
 
 
 def _shaped(data: Buffer, dtype: str, field: Field) -> Array:
@@ -273,8 +277,10 @@ def _halve(values: Array, _: Field) -> Buffer:
 _SHRINK = {"coarse": _coarsen, "half": _halve}
 
 
-def _refine(data: bytes, rows: int, columns: int) -> Array:
+def _refine(data: bytes, into: Array) -> None:
+    rows, columns = into.shape
     levels = np.full((columns, _LEVELS + 1), np.nan, np.float32)
     levels[:, :-1] = np.frombuffer(data, "<f4", columns * _LEVELS).reshape(columns, _LEVELS)
     codes = np.frombuffer(data, np.uint8, offset=4 * columns * _LEVELS).reshape(columns, rows)
-    return np.take_along_axis(levels, codes, axis=1).T
+    for index in range(columns):
+        into[:, index] = levels[index][codes[index]]

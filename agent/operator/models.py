@@ -1,6 +1,7 @@
 """Model files on the operator's machine: reading, fetching and describing them."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from agent.errors import InputError, RunError
 from agent.operator.options import Target
 from agent.operator.session import Session
 from agent.protocol.checkpoints import CheckpointAssembler, Manifest
+from agent.protocol.limits import decode_object
 from agent.protocol.topics import Topics
 from ihomer_lite import from_bytes
 
@@ -25,7 +27,17 @@ def fetch(target: Target, asset: str) -> tuple[bytes, Manifest]:
     assembler = CheckpointAssembler(topics, asset)
     with Session(target.mqtt) as session:
         session.subscribe(assembler.filter)
+        with suppress(RunError):  # A login may be allowed the checkpoint alone.
+            session.subscribe(topics.config_state)
         for message in session.messages(target.timeout):
+            if message.topic == topics.config_state:
+                if assembler.manifest is None and _publishes_none(bytes(message.payload)):
+                    raise RunError(
+                        f"{topics.device} publishes no checkpoints, as its config file has "
+                        "publish_checkpoints = false; set it to true there and reload, or back up the "
+                        "device's state folder"
+                    )
+                continue
             try:
                 if (model := assembler.add(message.topic, bytes(message.payload))) and assembler.manifest:
                     from_bytes(model)
@@ -41,6 +53,13 @@ def fetch(target: Target, asset: str) -> tuple[bytes, Manifest]:
         f"{len(assembler.missing)} of the checkpoint's {len(assembler.manifest.parts)} parts are missing "
         "or belong to another version; try again when the device has published them all"
     )
+
+
+def _publishes_none(config_state: bytes) -> bool:
+    try:
+        return decode_object(config_state, len(config_state)).get("publish_checkpoints") is False
+    except InputError:
+        return False
 
 
 def summary_lines(model: dict[str, Any]) -> Iterator[str]:

@@ -3,25 +3,27 @@
 import asyncio
 import hashlib
 import time
-from contextlib import suppress
 
-from agent.errors import InputError
+from agent.errors import InputError, NewerFormatError
 from agent.link.inbox import Inbox
 from agent.link.link import Link
 from agent.link.publisher import Publisher
-from agent.protocol.checkpoints import CheckpointAssembler, Manifest, checkpoint_messages
+from agent.protocol.checkpoints import MAX_PARTS, Manifest, checkpoint_messages, read_manifest
 from agent.protocol.topics import Topics
 from agent.service.assets.asset import Asset
+from ihomer_lite.summaries import GROUP
 
 LISTEN_FOR = 1.5  # after a connect, for the manifests that the broker holds
 _MAX_MANIFESTS = 1024
 
+_Held = Manifest | InputError  # a manifest on the broker, or why it cannot be read
+
 
 class CheckpointPublisher:
-    """Publishes each model that is offered, if it has learnt anything.
+    """Publishes each model that is offered, if it has learnt enough rows for none of them to show.
 
-    A checkpoint that another state folder made stays until the new model has seen as many frames, or an
-    operator has pushed one.
+    A checkpoint that another state folder made stays until the new model has seen as many frames, and one of
+    a newer format for good, unless an operator pushes a model. With publishing off, all are cleared.
     """
 
     def __init__(
@@ -29,12 +31,23 @@ class CheckpointPublisher:
     ) -> None:
         self._topics, self._link, self._inbox, self._publisher = topics, link, inbox, publisher
         self._snapshot = snapshot
+        self._enabled, self._epoch = True, ""
         self._due: dict[str, Asset] = {}
+        self._withheld: dict[str, Asset] = {}
         self._pushed: set[str] = set()
-        self._on_broker: dict[str, Manifest | None] = {}
+        self._on_broker: dict[str, _Held] = {}
         self._listened = False
         self._sending: str | None = None
         self._one_at_a_time = asyncio.Lock()
+
+    def configure(self, enabled: bool, assets: list[Asset], epoch: str = "") -> None:
+        """`epoch` is the state folder's."""
+        switched, self._enabled, self._epoch = enabled != self._enabled, enabled, epoch
+        for asset in assets if switched else ():
+            self.forget(asset.name)
+            self.offer(asset)
+            asset.diagnostics.resolve("checkpoints_withheld")
+            asset.diagnostics.resolve("checkpoints_unsent")
 
     def offer(self, asset: Asset, *, pushed: bool = False) -> None:
         self._due[asset.name] = asset
@@ -43,16 +56,20 @@ class CheckpointPublisher:
 
     def forget(self, name: str) -> None:
         self._due.pop(name, None)
+        self._withheld.pop(name, None)
         if self._sending == name:
             self._sending = None
 
     def heard(self, name: str, payload: bytes) -> None:
         """Note a manifest that is on the broker."""
-        assembler = CheckpointAssembler(self._topics, name)
-        with suppress(InputError):
-            assembler.add(self._topics.checkpoint(name), payload)
-        if name in self._on_broker or len(self._on_broker) < _MAX_MANIFESTS:
-            self._on_broker[name] = assembler.manifest
+        self._on_broker.pop(name, None)
+        if payload and len(self._on_broker) < _MAX_MANIFESTS:
+            try:
+                self._on_broker[name] = read_manifest(payload)
+            except InputError as error:
+                self._on_broker[name] = type(error)(str(error))  # without the frames that hold the payload
+        if asset := self._withheld.pop(name, None):
+            self.offer(asset)
 
     def disconnected(self, assets: list[Asset]) -> None:
         """The broker may come back without what it held, parts already sent included."""
@@ -63,15 +80,17 @@ class CheckpointPublisher:
     async def listen(self, assets: list[Asset]) -> None:
         """Wait until it is known what the broker holds, if that matters to any of `assets`."""
         while self._link.online_since and any(each.rows_learnt and not self._is_own(each) for each in assets):
-            if self._has_listened():
+            if self._has_listened() or not self._enabled:
                 return
             await asyncio.sleep(0.1)
 
     async def share_due(self, *, stopping: bool = False) -> None:
         async with self._one_at_a_time:
+            if not self._enabled:
+                await self._clear()
             for name in list(self._due):
                 asset = self._due.get(name)
-                if not asset or self._link.online_since is None:
+                if not asset or not self._enabled or self._link.online_since is None:
                     continue
                 if self._listened or (self._is_own(asset) if stopping else self._has_listened()):
                     self._sending = self._due.pop(name).name
@@ -88,39 +107,73 @@ class CheckpointPublisher:
 
     async def _share(self, asset: Asset) -> None:
         name, held = asset.name, self._on_broker.get(asset.name)
-        if self._would_replace_predecessor(asset, held) or not asset.rows_learnt:
+        if reason := self._reason_to_leave(asset, held):
+            self._withheld[name] = asset
+            asset.diagnostics.report("checkpoints_withheld", reason)
+            return
+        asset.diagnostics.resolve("checkpoints_withheld")
+        if asset.rows_learnt < GROUP:
             return
         async with self._snapshot:
             if asset.monitor.model is None:
                 return
-            state, copy = asset.monitor.state(), asset.monitor.model.reshaped()
-            model = await asyncio.to_thread(copy.to_bytes, compact=True)
-            del copy
-        if held and held.sha256 == hashlib.sha256(model).hexdigest():
+            state = asset.monitor.state()
+            model = await asyncio.to_thread(asset.monitor.model.compactor())
+        if isinstance(held, Manifest) and held.sha256 == hashlib.sha256(model).hexdigest():
             return
         messages, _ = checkpoint_messages(
-            self._topics, name, model, frames=state.frames, ts=state.ts, parts_before=self._parts(name, held)
+            self._topics,
+            name,
+            model,
+            frames=state.frames,
+            ts=state.ts,
+            epoch=self._epoch,
+            parts_before=self._parts(name),
         )
         for topic, payload in messages:
             if self._sending != name or not await self._publisher.deliver(topic, payload):
                 return
+        asset.diagnostics.resolve("checkpoints_unsent")
+
+    async def _clear(self) -> None:
+        """Remove every checkpoint of this device's name. The manifest goes last, as it tells of the parts."""
+        sent = {self._topics.asset_of(topic) for topic in self._publisher.topics if "/checkpoint" in topic}
+        for name in sorted({*self._on_broker, *filter(None, sent)}):
+            manifest = self._topics.checkpoint(name)
+            topics = [self._topics.checkpoint_part(name, index) for index in range(self._parts(name))]
+            if name in self._on_broker or manifest in self._publisher.topics:
+                topics.append(manifest)
+            for topic in topics:
+                if self._enabled or self._link.online_since is None:
+                    return
+                if not await self._publisher.deliver(topic, b""):
+                    break
+            else:
+                self._on_broker.pop(name, None)
 
     def _is_own(self, asset: Asset) -> bool:
         return asset.name in self._pushed or self._topics.checkpoint(asset.name) in self._publisher.topics
 
-    def _would_replace_predecessor(self, asset: Asset, held: Manifest | None) -> bool:
-        if self._is_own(asset) or held is None or held.frames <= asset.monitor.frames:
-            asset.diagnostics.resolve("checkpoints_withheld")
-            return False
-        asset.diagnostics.report(
-            "checkpoints_withheld",
+    def _reason_to_leave(self, asset: Asset, held: _Held | None) -> str | None:
+        if isinstance(held, NewerFormatError) and asset.name not in self._pushed:
+            return f"no checkpoint is published, so as to keep the one on the broker: {held}"
+        if (
+            not isinstance(held, Manifest)
+            or self._is_own(asset)
+            or (held.epoch and held.epoch == self._epoch)
+        ):
+            return None
+        if held.frames <= asset.monitor.frames:
+            return None
+        return (
             f"the broker holds an earlier device's model, from {held.frames} frames, which is left in place; "
-            "restore it with ihomer checkpoint pull and push",
+            "restore it with ihomer checkpoint pull and push"
         )
-        return True
 
-    def _parts(self, name: str, held: Manifest | None) -> int:
+    def _parts(self, name: str) -> int:
         """How many parts the broker may hold."""
-        prefix = self._topics.checkpoint_part(name, "")
+        held, prefix = self._on_broker.get(name), self._topics.checkpoint_part(name, "")
+        if isinstance(held, InputError):
+            return MAX_PARTS
         sent = [topic.removeprefix(prefix) for topic in self._publisher.topics if topic.startswith(prefix)]
         return max([len(held.parts) if held else 0, *(int(index) + 1 for index in sent)])
