@@ -24,7 +24,6 @@ VERSION = 1
 COMPACT_VERSION = 2
 _LEVELS = 127  # of a coarse column; the byte after them means NaN
 _PIECE = 2**16
-_BLANK = bytes(_PIECE)
 _BIN8, _BIN16, _BIN32 = 0xC4, 0xC5, 0xC6
 _CRC_HEADER = bytes([_BIN8, 4])
 # What the settings may take: far more than the most names need, and little once decoded.
@@ -49,8 +48,11 @@ class Snapshot:
     """
 
     def __init__(self, settings: dict[str, Any], table: FieldTable, arrays: Arrays) -> None:
-        copies = map(bytes, _pieces(settings, _raw(table, arrays)))
-        self._pieces = deque(_BLANK if piece == _BLANK else piece for piece in copies)
+        self._pieces: deque[bytes] = deque()
+        last = b""
+        for piece in map(bytes, _pieces(settings, _raw(table, arrays))):
+            last = last if piece == last else piece  # Unused stretches repeat one value.
+            self._pieces.append(last)
         self.nbytes = sum(map(len, self._pieces)) + 4
 
     def __iter__(self) -> Iterator[Buffer]:

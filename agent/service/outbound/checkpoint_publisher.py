@@ -115,7 +115,9 @@ class CheckpointPublisher:
         if asset.rows_learnt < GROUP:
             return
         async with self._snapshot:
-            if asset.monitor.model is None:
+            if asset.is_away and self._sending == name:
+                self.offer(asset)
+            if asset.is_away or asset.monitor.model is None:
                 return
             state = asset.monitor.state()
             model = await asyncio.to_thread(asset.monitor.model.compactor())
