@@ -21,7 +21,7 @@ from agent.monitor.failures import Failures, OnFailure, no_judgement
 from agent.monitor.faults.alignment import Alignment
 from agent.monitor.faults.history import History
 from agent.monitor.faults.journal import Journal
-from agent.monitor.faults.labels import Label
+from agent.monitor.faults.labels import Label, LabelReport
 from agent.monitor.faults.learnt import Learnt, packed
 from agent.monitor.faults.model import FaultModel
 from agent.monitor.frames import Codes, Floats, Frames
@@ -69,6 +69,7 @@ class Monitor:
             settings, unpack(saved["alarms"], SavedAlarmSet) if "alarms" in saved else None
         )
         self._journal = Journal(settings, self._features.names, history)
+        self._baseline.note_faults(self._journal.faults())
         self._alignment = Alignment(
             self._features, self._baseline, settings.regime.channel if settings.regime else None
         )
@@ -100,8 +101,13 @@ class Monitor:
 
     @property
     def problems(self) -> dict[str, str]:
-        """What keeps frames from being judged, and needs a person."""
-        return self._failures.problems | blind_spots(self.settings, self._signals, self._baseline)
+        """What keeps frames from being judged or learnt, and needs a person."""
+        found = self._failures.problems | blind_spots(self.settings, self._signals, self._baseline)
+        return (
+            found
+            | self._baseline.problems(self._signals.regime)
+            | (self._faults.problems if self._faults else {})
+        )
 
     @property
     def alarm_names(self) -> list[str]:
@@ -145,13 +151,23 @@ class Monitor:
 
     def label(self, label: Label) -> bool:
         """Join a work order to the history and start learning it. False for a resend."""
-        return self._journal.add(label) and self._labels_changed(label.id, label)
+        return self._journal.add(label) and self._labels_changed(label.id)
 
     def amend(self, label: Label) -> bool:
-        return self._journal.amend(label) and self._labels_changed(label.id, label)
+        return self._journal.amend(label) and self._labels_changed(label.id)
 
     def retract(self, label_id: str) -> bool:
-        return self._journal.retract(label_id) and self._labels_changed(label_id, None)
+        return self._journal.retract(label_id) and self._labels_changed(label_id)
+
+    def label_report(self, label_id: str) -> LabelReport:
+        """What a stored label has taught so far, or why nothing."""
+        if not self._faults:
+            return LabelReport(label_id, "nothing", "the asset has no labels")
+        return self._faults.report(label_id)
+
+    def take_label_reports(self) -> list[LabelReport]:
+        """For the labels whose outcome has become known since they were answered."""
+        return self._faults.take_reports() if self._faults else []
 
     def finish_training(self) -> None:
         """Learn at once what would be spread over the next frames, for when none will come."""
@@ -183,6 +199,8 @@ class Monitor:
         """Clear an alarm that was nothing, or with None those of the baseline, and learn it as normal."""
         meant = self._baseline_alarms.meant_by(alarm)
         fault = self._alarm_set.alarms[alarm] if alarm in self.settings.labels else None
+        if fault and self._baseline.objection(episode=True):  # Only its name was wrong.
+            meant = []
         label = self._deny(fault) if fault else None
         self._baseline.dismiss(episode="abnormal" in meant, changed="changed" in meant, label=label)
         dismissed = [fault.name, *meant] if fault else meant
@@ -308,21 +326,15 @@ class Monitor:
             raise InputError(
                 f"{fault.name} is not active; to correct a past alarm, send a label with {fault.name}=false"
             )
-        label = Label(
-            f"dismissed-{self.frames}-{fault.name}"[:128],
-            min(fault.since, self._now),
-            self._now,
-            {fault.name: False},
-        )
+        name = f"dismissed-{self.frames}-{fault.name}"[:128]
+        label = self._journal.denial(name, fault.name, min(fault.since, self._now), self._now)
         (self.amend if label.id in self._journal.entries else self.label)(label)
         return label.id
 
-    def _labels_changed(self, label_id: str, label: Label | None) -> bool:
-        self._baseline.retract(label_id)
-        if label and any(label.labels.values()):
-            self._baseline.exclude(label_id, *self._journal.reach(label))
+    def _labels_changed(self, label_id: str) -> bool:
+        self._baseline.note_faults(self._journal.faults())
         if self._faults:
-            self._faults.catch_up()
+            self._faults.catch_up(answering=label_id)
         return True
 
     def _step(self, frames: Checked) -> Outcome:
@@ -417,8 +429,12 @@ class Monitor:
         history.append(self._features.names, *rows, baseline_id, judgement.judged, suspect[steady])
 
     def _settle(self, regime: int, ts: float) -> list[Event]:
-        reviewed = self._baseline.settle(regime)
-        return [*self._baseline_alarms.report_changed(ts, self.frames - 1)] if reviewed else []
+        if not self._baseline.settle(regime):
+            return []
+        voided = (
+            self._alarm_set.reset("abnormal", ts, self.frames - 1) if self._baseline.take_voided() else []
+        )
+        return [*voided, *self._baseline_alarms.report_changed(ts, self.frames - 1)]
 
     def _drifts(self, frames: Checked, shifts: list[tuple[int, list[str]]]) -> list[Event]:
         found: list[tuple[int, Any, list[str], str]] = (

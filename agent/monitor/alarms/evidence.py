@@ -7,9 +7,9 @@ import numpy as np
 
 from agent.monitor.alarms.lifecycle import Alarm
 from agent.monitor.baseline.episode_kernel import severity_of
-from agent.monitor.baseline.first_baseline import Reference
 from agent.monitor.baseline.judgement import SCORE, TEST, VALUE, Judgement
 from agent.monitor.baseline.limits import Limits
+from agent.monitor.baseline.reference import Reference
 from agent.monitor.baseline.tracker_kernel import LONG, MEDIUM, ROUGH, SHORT, UNEXPLAINED
 from agent.monitor.events import ChannelTrend, Evidence
 from agent.monitor.settings import MonitorSettings

@@ -262,12 +262,6 @@ class Baseline:
         if after or before:
             self._note_orders(before)
 
-    def exclude(self, order: str, start: float, end: float) -> None:
-        self.note_faults({order: (start, end)})
-
-    def retract(self, order: str) -> None:
-        self.note_faults({order: None})
-
     def objection(self, *, episode: bool) -> str | None:
         """Why the latest episode of `abnormal`, or else the present levels, must not be taken as normal."""
         orders = self._known.during(self.now, self.now)
