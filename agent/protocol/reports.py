@@ -73,6 +73,7 @@ class ConfigState(Struct, frozen=True, kw_only=True):
     counter: int
     overrides: list[str]
     settings: dict[str, Any] | None
+    publish_checkpoints: bool = True
     request_lifetime: int | None = None
     packed: bytes | msgspec.UnsetType = msgspec.UNSET
 
@@ -108,6 +109,7 @@ def config_state(active: ActiveConfig, gate: RequestGate) -> ConfigState:
         counter=gate.ledger.counter,
         overrides=active.overrides,
         settings=active.settings,
+        publish_checkpoints=active.config.publish_checkpoints,
         request_lifetime=REQUEST_LIFETIME,
     )
 
