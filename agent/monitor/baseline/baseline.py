@@ -121,6 +121,10 @@ class Baseline:
         return self._saved.now
 
     @property
+    def judging(self) -> bool:
+        return any(each.judging for each in self.regimes.values())
+
+    @property
     def undoable(self) -> Undo | None:
         return self._saved.undo
 
@@ -156,7 +160,7 @@ class Baseline:
     def problems(self, regime: int) -> dict[str, str]:
         """What keeps it from learning, in words for the operator."""
         found, now, own = {}, self.now, self.regimes.get(regime)
-        unwatched = bool(own and own.unjudged)
+        unwatched = not own or bool(own.unjudged)
         standing = (
             self._known.during(now, now) if unwatched or self._known.last_end > now + _LONG_OPEN else []
         )
@@ -301,7 +305,7 @@ class Baseline:
         for regime in self.regimes.values():
             regime.retire(self.age)
         # One that is repeated before it has learnt anything must not cost the baseline before it.
-        if not (saved.undo and saved.undo.learnt) or any(each.judging for each in self.regimes.values()):
+        if not (saved.undo and saved.undo.learnt) or self.judging:
             saved.undo = Undo("rebaseline", self.age, self._learnt(), orders=self._known.orders)
         self._use(Learnt(self._next_epoch()))
         self._end_episode()

@@ -24,6 +24,11 @@ class Finding(msgspec.Struct, frozen=True, array_like=True):
     kept: int
     until: float
     channels: list[str]  # on which they stood out
+    compared_with: list[float]  # the times of some of the frames that it took for healthy
+
+    def rests_on(self, start: float, end: float) -> bool:
+        """Whether much of what it took for healthy lies in that stretch."""
+        return sum(start <= ts <= end for ts in self.compared_with) >= len(self.compared_with) / 4
 
 
 class LabelReports(msgspec.Struct):
@@ -38,6 +43,10 @@ class LabelReports(msgspec.Struct):
     @property
     def without_signal(self) -> int:
         return sum(not finding.learnt for finding in self.findings.values())
+
+    @property
+    def lack_health(self) -> bool:
+        return any(why == "health" for why, _ in self.waiting.values())
 
     def copy(self) -> "LabelReports":
         return deepcopy(self, {id(finding): finding for finding in self.findings.values()})

@@ -56,9 +56,15 @@ class FaultModel:
 
     @property
     def one_sided(self) -> list[int]:
-        """The faults that the model has seen with no health to set against, so that it always names them."""
+        """The faults whose alarms may be wrong for want of healthy rows, and must not keep those away.
+
+        The model has seen them with no health to set against; or labels wait for some, and a baseline can vouch.
+        """
         trainer = self._trainer
-        return np.flatnonzero(trainer.unanswered).tolist() if trainer and trainer.behind else []
+        if not trainer or not trainer.behind:
+            return []
+        stuck = trainer.reports.lack_health and self._alignment.baseline.judging
+        return np.flatnonzero(trainer.unanswered | stuck).tolist()
 
     @property
     def shown_by_baseline(self) -> list[int]:

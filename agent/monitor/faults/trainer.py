@@ -9,11 +9,18 @@ import msgspec
 import numpy as np
 
 from agent.monitor.faults.alignment import ALIGNED, Alignment
-from agent.monitor.faults.history import History, Rows
+from agent.monitor.faults.history import History, Rows, evenly
 from agent.monitor.faults.journal import Journal
 from agent.monitor.faults.label_reports import Finding, LabelReports, Wait
 from agent.monitor.faults.labels import Label
-from agent.monitor.faults.training_rows import Align, healthy_rows, standing_out, telling_rows, weighted
+from agent.monitor.faults.training_rows import (
+    Align,
+    Health,
+    healthy_rows,
+    standing_out,
+    telling_rows,
+    weighted,
+)
 from agent.monitor.frames import Floats
 from agent.monitor.saving import Table
 from ihomer_lite import Learner
@@ -206,11 +213,14 @@ class LabelTrainer:
         for label in due.values():
             if healthy is not None and label.id not in blocked:
                 episode = self._history.episode(label.id)
-                rows = telling_rows(label, episode, healthy, align)
+                rows = telling_rows(label, episode, healthy.rows, align)
                 if passed_over and not len(rows):  # The rows that stood in for health may have this fault.
                     blocked[label.id] = label
                 else:
                     lessons.append((label, episode, rows))
+        proved = [x for x, _, rows in lessons if len(rows) and x in new and any(x.labels.values())]
+        if not passed_over and (misled := [x for x in self._misled(proved) if x not in withdrawn]):
+            return self._queue(model, withdrawn + misled)
         if stale:
             model = model.without_labels(stale)
 
@@ -224,7 +234,7 @@ class LabelTrainer:
             doubted = _reported(passed_over) - _reported([label for label, _, _ in lessons])
             absent = (self.unanswered | bool(lessons or stale)) & ~np.isin(self._faults, list(doubted))
             if absent.any():
-                block = self._block(healthy, ALIGNED, np.where(absent, 0, np.nan).tolist())
+                block = self._block(healthy.rows, ALIGNED, np.where(absent, 0, np.nan).tolist())
                 blocks += [block] * (1 + len(lessons) // 4)
             answered = self.unanswered & absent
             self._credit[answered] = _REPORTS_PER_ANSWER
@@ -235,6 +245,16 @@ class LabelTrainer:
             self._training_rows = rows[np.argsort(np.arange(len(rows)) * 0.6180339887 % 1, kind="stable")]
         return model, list(blocked.values())
 
+    def _misled(self, orders: list[Label]) -> list[Label]:
+        """The labels that were taught against what `orders` now call a fault, with those orders."""
+        misled = {}
+        for order in orders:
+            reach = self._journal.reach(order)
+            for name, finding in self.reports.findings.items():
+                if name != order.id and name in self._taught and finding.rests_on(*reach):
+                    misled |= {name: self._taught[name], order.id: order}
+        return list(misled.values())
+
     def _forget(self, faults: list[str]) -> list[Floats]:
         """Returns the rows from which to relearn what no work order taught."""
         self._shows = {fault: shows for fault, shows in self._shows.items() if fault not in faults}
@@ -242,11 +262,13 @@ class LabelTrainer:
         self._file_noted()
         return list(self._examples.values())
 
-    def _teach(self, label: Label, episode: Rows, rows: Floats, healthy: Floats) -> Floats:
+    def _teach(self, label: Label, episode: Rows, rows: Floats, healthy: Health) -> Floats:
         if len(rows):
             self._note_showing(label, episode)
-        channels = standing_out(rows, healthy, self._features) if len(rows) else []
-        self.reports.found(label.id, Finding(len(rows), len(episode), float(episode.ts.max()), channels))
+        channels = standing_out(rows, healthy.rows, self._features) if len(rows) else []
+        compared_with = healthy.ts[evenly(len(healthy.ts), 8)].tolist()
+        finding = Finding(len(rows), len(episode), float(episode.ts.max()), channels, compared_with)
+        self.reports.found(label.id, finding)
         self._taught[label.id] = label
         return self._block(
             weighted(rows), ALIGNED, [label.labels.get(fault, np.nan) for fault in self._faults]
@@ -267,7 +289,7 @@ class LabelTrainer:
 
     def _healthy(
         self, standing: list[Label], new: list[Label], align: Align
-    ) -> tuple[Floats | None, list[Label]]:
+    ) -> tuple[Health | None, list[Label]]:
         """Healthy rows, and the orders that had to be passed over to find any.
 
         No order may keep a narrower one from teaching, since its times may be mistyped.
@@ -275,10 +297,11 @@ class LabelTrainer:
         orders = [label for label in standing if any(label.labels.values())]
         episodes = {label.id: self._history.episode(label.id) for label in orders[-_MOST_EPISODES:]}
         widest = sorted(orders, key=lambda label: label.span[0] - label.span[1])
-        for count in (0, 1, 2, 4, 8):
+        # A label is helped by passing over those that are wider than itself.
+        helped = [widest.index(label) if label in widest else len(widest) for label in new]
+        most = len(widest) if self.unanswered.any() else max(helped, default=0)
+        for count in sorted({min(count, most) for count in (0, 1, 2, 4, most)}):
             passed_over = widest[:count]
-            if count and not (self.unanswered.any() or any(label not in passed_over for label in new)):
-                break
             kept = [label for label in orders if label not in passed_over]
             early = [e for label in kept if (e := episodes.get(label.id)) and not e.judged.any()]
             healthy = healthy_rows(
@@ -286,8 +309,6 @@ class LabelTrainer:
             )
             if healthy is not None:
                 return healthy, passed_over
-            if not kept:
-                break
         return None, []
 
     def _file_noted(self) -> None:

@@ -1,6 +1,7 @@
 """Turns work orders into rows to learn: those that show the fault, and those that count as healthy."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,9 +20,14 @@ _MARGIN_ROWS = 8  # of the thinned history, so that the margin is long where the
 Align = Callable[[Rows], Floats]
 
 
+class Health(NamedTuple):
+    rows: Floats  # aligned
+    ts: Floats
+
+
 def healthy_rows(
     history: History, names: list[str], orders: list[tuple[float, float]], early: list[Rows], align: Align
-) -> Floats | None:
+) -> Health | None:
     """Quiet, settled frames far from any alarm or order; None while there are too few.
 
     `early` are the episodes of faults that came before a baseline froze, so that it may take them for normal.
@@ -49,8 +55,9 @@ def healthy_rows(
     centre, spread = typical(rows)
     continuous = (np.diff(np.sort(rows, axis=0), axis=0) > 0).sum(axis=0) > 1
     odd = ((np.abs(rows - centre) > 5 * spread) & continuous).any(axis=1) & (quiet.judged == 0)
-    rows = rows[~odd] if (~odd).sum() >= _LEAST_HEALTHY_ROWS else rows
-    return rows.take(evenly(len(rows), _HEALTHY_ROWS), axis=0)
+    usual = np.flatnonzero(~odd) if (~odd).sum() >= _LEAST_HEALTHY_ROWS else np.arange(len(rows))
+    chosen = usual[evenly(len(usual), _HEALTHY_ROWS)]
+    return Health(rows[chosen], quiet.ts[chosen])
 
 
 def telling_rows(label: Label, episode: Rows, healthy: Floats, align: Align) -> Floats:
@@ -61,7 +68,9 @@ def telling_rows(label: Label, episode: Rows, healthy: Floats, align: Align) -> 
     """
     rows = align(episode)
     if any(label.labels.values()):
-        unusual, alarmed = _distances(rows, healthy) > 1, episode.alarmed > 0
+        distances, alarmed = _distances(rows, healthy), episode.alarmed > 0
+        # Few healthy rows say little of how far chance may go, so a few that are only just beyond prove nothing.
+        unusual = distances > (1 if (distances > 1).mean() > 3 / len(healthy) else 4)
         if unusual.sum() < alarmed.sum() / 5:  # a shift that only the baseline's averaging can see
             unusual = alarmed
         if unusual.sum() <= len(rows) / 50:  # no more than chance
