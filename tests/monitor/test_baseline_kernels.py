@@ -1,5 +1,7 @@
 """The baseline's kernels, against plain NumPy versions of what they should compute."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
@@ -11,7 +13,7 @@ from agent.monitor.baseline.limits import Limits, fit_relations
 from agent.monitor.baseline.steps import Steps
 from agent.monitor.baseline.tracker_kernel import Tracker
 from agent.monitor.signals.checks import Checked
-from agent.monitor.signals.timing_kernel import STEADY, STOPPED
+from agent.monitor.signals.timing_kernel import STOPPED
 
 
 def believed(value, level, troubled, cut, reach, novelty):
@@ -116,16 +118,9 @@ def test_the_lags_follow_the_median_of_three_readings_and_cool_in_a_gap():
     readings, running = rng.standard_normal((count, 2)), np.arange(count) % 13 < 10
     ts = 1e9 + 600.0 * np.arange(count) + 7200 * (np.arange(count) >= 25)
     steps, ages, out = np.empty(count), np.empty(count), np.empty((count, 4, 3))
-    Conditions(np.full((5, 3), np.nan), np.zeros(CLOCK), 86400, 400).advance(
-        ts,
-        np.full(count, 600.0),
-        np.where(running, STEADY, STOPPED).astype(np.uint8),
-        readings,
-        np.zeros((count, 2), np.uint8),
-        steps,
-        ages,
-        out,
-    )
+    frames = replace(Checked.steady(ts, 600, readings), gaps=np.diff(ts, prepend=ts[0]))
+    frames.phases[~running] = STOPPED
+    Conditions(np.full((5, 3), np.nan), np.zeros(CLOCK), 86400, 400).advance(frames, steps, ages, out)
     seconds = np.c_[[900, 3600, 18000]]
     weights, lags, warmth, seen = 1 - np.exp(-600 / seconds), np.full((3, 2), np.nan), 1, []
     for row in range(count):

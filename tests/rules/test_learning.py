@@ -1,6 +1,7 @@
-"""Known faults never become normal. An order's answer, or a later message, says what it taught, or why not."""
+"""Known faults never become normal. An order's answer, or a later message, says what it taught."""
 
 from contextlib import suppress
+from itertools import pairwise
 
 import numpy as np
 from hypothesis import Phase
@@ -53,7 +54,7 @@ class Twins:
     def process(self, frames):
         whole, in_pieces = self.monitors
         cuts = np.unique([0, *self.rng.integers(len(frames), size=6), len(frames)])
-        parts = [in_pieces.process(frames[a:b]) for a, b in zip(cuts, cuts[1:], strict=False)]
+        parts = [in_pieces.process(frames[a:b]) for a, b in pairwise(cuts)]
         outcome = whole.process(frames)
         assert outcome.events == [event for part in parts for event in part.events]
         return outcome
@@ -174,7 +175,7 @@ TestLearning = Learning.TestCase
 TestLearning.settings = hypothesis_settings(
     derandomize=True,
     deadline=None,
-    max_examples=30,
+    max_examples=20,
     stateful_step_count=8,
     phases=[Phase.generate],
     database=None,

@@ -69,7 +69,7 @@ def telling_rows(label: Label, episode: Rows, healthy: Floats, align: Align) -> 
     rows = align(episode)
     if any(label.labels.values()):
         distances, alarmed = _distances(rows, healthy), episode.alarmed > 0
-        # Few healthy rows say little of how far chance may go, so a few that are only just beyond prove nothing.
+        # Few healthy rows say little of how far chance may go, so a few just beyond it prove nothing.
         unusual = distances > (1 if (distances > 1).mean() > 3 / len(healthy) else 4)
         if unusual.sum() < alarmed.sum() / 5:  # a shift that only the baseline's averaging can see
             unusual = alarmed
