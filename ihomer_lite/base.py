@@ -196,10 +196,16 @@ class Learner(ABC):
         self._drifts.clear()
         return drifts
 
-    def exemplars(self) -> tuple[Array, Array]:
-        """The stored rows as ``(X, Y)``, oldest first."""
+    def exemplars(self, latest: int | None = None) -> tuple[Array, Array]:
+        """The stored rows as ``(X, Y)``, oldest first: all, or the ``latest`` of each label and of none."""
         born = self._arrays["memory.born"]
         rows = np.argsort(born, kind="stable")[np.count_nonzero(born == 0) :]
+        if latest is not None:
+            positives = self._arrays["memory.truth"][rows] == 1
+            chosen = np.zeros(len(rows), bool)
+            for kind in (~positives.any(axis=1), *positives.T):
+                chosen[np.flatnonzero(kind)[::-1][:latest]] = True
+            rows = rows[chosen]
         truths = self._arrays["memory.truth"][rows]
         return self._arrays["memory.raw"][rows].astype(np.float64), np.where(truths < 0, np.nan, truths)
 

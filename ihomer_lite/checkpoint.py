@@ -17,12 +17,13 @@ from typing import Any, TypeVar
 import msgpack
 import numpy as np
 
+from ihomer_lite import coarse
+from ihomer_lite.coarse import CoarseRows
 from ihomer_lite.state import Array, Arrays, Field, FieldTable
 
 MAGIC = "ihomer-model"
 VERSION = 1
 COMPACT_VERSION = 2
-_LEVELS = 127  # of a coarse column; the byte after them means NaN
 _PIECE = 2**16
 _BIN8, _BIN16, _BIN32 = 0xC4, 0xC5, 0xC6
 _CRC_HEADER = bytes([_BIN8, 4])
@@ -111,17 +112,23 @@ def check_sizes(stored: Mapping[str, memoryview], compact: int, table: FieldTabl
             raise ValueError(f"its arrays do not fit them, for {name} is too short")
 
 
-def decode(name: str, data: memoryview, field: Field, compact: bool, into: Array) -> None:
-    """Fill an array, refusing any value outside its field's range."""
+def view(name: str, data: memoryview, field: Field, compact: bool) -> Array | CoarseRows:
+    """An array's values, to be read only, in as little memory as may be. Refuses any outside its range."""
+    values: Array | CoarseRows
     try:
-        if compact:
-            _inflate(data, field, into)
+        if not compact:
+            values = _shaped(data, field.dtype, field)
+        elif field.saved == "coarse":
+            values = CoarseRows(_inflated(data, coarse.size(*field.shape)), *field.shape)
         else:
-            into[...] = _shaped(data, field.dtype, field)
-    except (ValueError, TypeError, IndexError, zlib.error) as error:
+            values = _shaped(
+                _inflated(data, field.nbytes), "f2" if field.saved == "half" else field.dtype, field
+            )
+    except (ValueError, TypeError, zlib.error) as error:
         raise DamageError(f"the checkpoint is damaged: {name} cannot be read") from error
-    if not field.admits(into):
+    if not field.admits(values.levels if isinstance(values, CoarseRows) else values):
         raise DamageError(f"the checkpoint is damaged: {name} holds a value out of range")
+    return values
 
 
 def saved_fields(table: FieldTable, compact: int) -> FieldTable:
@@ -213,18 +220,18 @@ def _is_sealed(data: Buffer, as_version: int | None = None) -> bool:
 
 
 def _raw(table: FieldTable, arrays: Arrays) -> dict[str, Buffer]:
-    return {name: _bytes_of(arrays[name], field) for name, field in saved_fields(table, 0).items()}
+    return {name: _bytes_of(arrays[name], field.dtype) for name, field in saved_fields(table, 0).items()}
 
 
 def _deflated(table: FieldTable, arrays: Arrays) -> dict[str, Buffer]:
     return {
-        name: zlib.compress(_SHRINK.get(field.saved, _bytes_of)(arrays[name], field), 1)
+        name: zlib.compress(_shrunk(arrays[name], field), 1)
         for name, field in saved_fields(table, COMPACT_VERSION).items()
     }
 
 
-def _bytes_of(array: Array, field: Field) -> Buffer:
-    return array.astype("<" + field.dtype, copy=False).reshape(-1).view(np.uint8).data
+def _bytes_of(array: Array, dtype: str) -> Buffer:
+    return array.astype("<" + dtype, copy=False).reshape(-1).view(np.uint8).data
 
 
 def _inflates_to(data: memoryview, size: int) -> bool:
@@ -238,51 +245,17 @@ def _inflates_to(data: memoryview, size: int) -> bool:
     return False
 
 
-def _inflate(data: memoryview, field: Field, into: Array) -> None:
-    codebooks = field.shape[-1] * 4 * _LEVELS
-    plain = zlib.decompressobj().decompress(data, field.nbytes + codebooks + 1)
-    if field.saved == "coarse":
-        _refine(plain, into)
-    else:
-        into[...] = _shaped(plain, "f2" if field.saved == "half" else field.dtype, field)
+def _inflated(data: memoryview, size: int) -> bytes:
+    return zlib.decompressobj().decompress(data, size + 1)
 
 
 def _shaped(data: Buffer, dtype: str, field: Field) -> Array:
     return np.frombuffer(data, "<" + dtype).reshape(field.shape)
 
 
-def _coarsen(rows: Array, _: Field) -> Buffer:
-    """Each column as a codebook of its own values and a byte a row.
-
-    Levels are spread by the root of the gaps between values: close where rows are many, and yet some
-    for a few rows far out.
-    """
-    levels = np.zeros((rows.shape[1], _LEVELS), "<f4")
-    codes = np.full(rows.shape[::-1], _LEVELS, np.uint8)
-    for index, column in enumerate(rows.T):
-        present = ~np.isnan(column)
-        values = np.unique(column[present], return_counts=True)[0]  # Without counts it imports np.ma: 1 MB.
-        if values.size:
-            spread = np.sqrt(np.diff(values.astype(float), prepend=values[0])).cumsum()
-            nearest = np.interp(np.linspace(0, spread[-1], _LEVELS), spread, np.arange(values.size))
-            levels[index] = values[nearest.round().astype(int)]
-            borders = (levels[index, 1:].astype(float) + levels[index, :-1]) / 2
-            codes[index, present] = np.searchsorted(borders, column[present])
-    return levels.tobytes() + codes.tobytes()
-
-
-def _halve(values: Array, _: Field) -> Buffer:
-    halves = np.clip(values, -6e4, 6e4, out=np.empty(values.shape, "<f2"))
-    return halves.reshape(-1).view(np.uint8).data
-
-
-_SHRINK = {"coarse": _coarsen, "half": _halve}
-
-
-def _refine(data: bytes, into: Array) -> None:
-    rows, columns = into.shape
-    levels = np.full((columns, _LEVELS + 1), np.nan, np.float32)
-    levels[:, :-1] = np.frombuffer(data, "<f4", columns * _LEVELS).reshape(columns, _LEVELS)
-    codes = np.frombuffer(data, np.uint8, offset=4 * columns * _LEVELS).reshape(columns, rows)
-    for index in range(columns):
-        into[:, index] = levels[index][codes[index]]
+def _shrunk(values: Array, field: Field) -> Buffer:
+    if field.saved == "coarse":
+        return memoryview(coarse.encode(values))
+    if field.saved == "half":
+        return _bytes_of(np.clip(values, -6e4, 6e4, out=np.empty(values.shape, "f2")), "f2")
+    return _bytes_of(values, field.dtype)

@@ -63,8 +63,9 @@ class Field:
         low, high = smallest.reduce(array, axis=None), largest.reduce(array, axis=None)
         if np.isnan(low):
             return self.gaps
-        if array.dtype.kind == "f":  # the bounds as this type would round them
-            return bool(array.dtype.type(self.low) <= low and high <= array.dtype.type(self.high))
+        if array.dtype.kind == "f":  # the bounds as the field's type would round them
+            rounded = np.dtype(self.dtype).type
+            return bool(rounded(self.low) <= rounded(low) and rounded(high) <= rounded(self.high))
         return bool(self.low <= int(low) and int(high) <= self.high)
 
 

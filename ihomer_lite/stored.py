@@ -8,10 +8,11 @@ import numpy as np
 from ihomer_lite import checkpoint
 from ihomer_lite.ahbag import AHBag
 from ihomer_lite.base import Learner
+from ihomer_lite.coarse import CoarseRows
 from ihomer_lite.granular_knn import GranularKNN
 from ihomer_lite.ihomer import IHomerPlus
 from ihomer_lite.mlfsgd import MLFSGD
-from ihomer_lite.state import Array, FieldTable
+from ihomer_lite.state import Arrays, FieldTable
 
 LEARNERS: dict[str, type[Learner]] = {
     learner.name: learner for learner in (IHomerPlus, AHBag, MLFSGD, GranularKNN)
@@ -66,8 +67,7 @@ class StoredModel:
         new = old._blank(features=features, labels=labels, memory_budget=memory_budget, max_depth=max_depth)
         if not old._has_layout_of(new):
             return old._teach(new, new.labels)
-        for name in self._arrays.stored:
-            self._arrays.decode(name, new._arrays[name])
+        self._arrays.copy_into(new._arrays)
         if self._arrays.compact:
             new._rebuild()
         return new
@@ -81,21 +81,26 @@ def from_bytes(data: checkpoint.Buffer, max_budget: int | None = None) -> Learne
     return StoredModel(data, max_budget).reshaped()
 
 
-class _StoredArrays(dict[str, Array]):
-    """Decodes each array when it is first asked for."""
+class _StoredArrays(dict[str, Any]):
+    """Reads and checks each array when it is first asked for."""
 
     def __init__(self, stored: Mapping[str, memoryview], table: FieldTable, compact: bool) -> None:
-        self.stored, self._table, self.compact = stored, table, compact
+        self._stored, self._table, self.compact = stored, table, compact
 
-    def __missing__(self, name: str) -> Array:
+    def __missing__(self, name: str) -> Any:
         field = self._table[name]
-        array = np.full(field.shape, field.fill, field.dtype)
-        if name in self.stored:
-            self.decode(name, array)
-        return self.setdefault(name, array)
+        if name not in self._stored:
+            return np.broadcast_to(np.array(field.fill, field.dtype), field.shape)
+        return self.setdefault(name, checkpoint.view(name, self._stored[name], field, self.compact))
 
-    def decode(self, name: str, into: Array) -> None:
-        checkpoint.decode(name, self.stored[name], self._table[name], self.compact, into)
+    def copy_into(self, arrays: Arrays) -> None:
+        for name, data in self._stored.items():
+            values = checkpoint.view(name, data, self._table[name], self.compact)
+            if isinstance(values, CoarseRows):
+                for column in range(arrays[name].shape[1]):
+                    arrays[name][:, column] = values[:, column]
+            else:
+                arrays[name][...] = values
 
 
 def _reference(given: Any, features: tuple[str, ...]) -> dict[str, tuple[float, float]]:

@@ -7,6 +7,7 @@ are. Copies of a row count as one, since a work order's few frames are learnt ma
 
 import random
 import zlib
+from itertools import chain
 
 import numpy as np
 
@@ -79,11 +80,9 @@ def _kinds(positives: Array) -> Array:
 
 def _folded(sketches: Array, rows: Array, labels: Array) -> Array:
     """Where each row lies. Columns beyond `_COLUMNS` are added onto the first, which keeps near rows near."""
-    columns = np.hstack([sketches[rows], labels])
-    points = np.zeros((len(rows), min(columns.shape[1], _COLUMNS)), np.float32)
-    for start in range(0, columns.shape[1], _COLUMNS):
-        block = columns[:, start : start + _COLUMNS]
-        points[:, : block.shape[1]] += block
+    points = np.zeros((len(rows), min(sketches.shape[1] + labels.shape[1], _COLUMNS)), np.float32)
+    for index, column in enumerate(chain((column[rows] for column in sketches.T), labels.T)):
+        points[:, index % _COLUMNS] += column
     return points
 
 
