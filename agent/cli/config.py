@@ -2,7 +2,6 @@
 
 import functools
 import json
-import os
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +9,11 @@ import click
 import msgspec
 import tomli_w
 
-from agent.config import Config, load_config
+from agent.cli.config_check import check
 from agent.config.documents import Document
 from agent.config.loading import read_document
 from agent.config.remote import checked_push
-from agent.config.secrets import read_command_key
 from agent.errors import InputError
-from agent.link.client import address, uses_tls
 from agent.operator.device import connect, report
 from agent.operator.options import Callback, Target, request_options
 from agent.protocol.reports import ConfigState
@@ -30,36 +27,7 @@ def command() -> None:
     """Check a config file, change a device's settings, or read them back."""
 
 
-@command.command()
-@_file
-def check(file: Path) -> None:
-    """Check FILE as the service would read it. It opens no port and contacts no broker."""
-    config = load_config(file)
-    link = "{}:{}".format(*address(config.mqtt)) + (" over TLS" if uses_tls(config.mqtt) else "")
-    click.echo(printable(f"{file} is valid: device {config.device}, broker {link}"))
-    for name, asset in config.assets.items():
-        labels = ", ".join(asset.labels) or "none"
-        click.echo(printable(f"  {name}: channels {', '.join(asset.inputs)}; labels {labels}"))
-    for note in _notes(config):
-        click.echo(printable(f"note: {note}"), err=True)
-
-
-def _notes(config: Config) -> list[str]:
-    """What would be amiss if the service ran here. The file may be meant for another machine."""
-    mqtt = config.mqtt
-    files = [mqtt.password_file, mqtt.ca_file, mqtt.cert_file, mqtt.key_file]
-    files += [asset.initial_model for asset in config.assets.values()]
-    notes = [
-        f"{path} is not on this machine" for path in dict.fromkeys(files) if path and not os.path.exists(path)
-    ]
-    if config.trust == "key":
-        try:
-            read_command_key(config.command_key_file)
-        except InputError as error:
-            notes.append(f"{error}; a device without it refuses commands and pushed configs")
-    if not config.assets:
-        notes.append("there are no assets yet")
-    return notes
+command.add_command(check)
 
 
 def _file_as_default_config(push: Callback) -> Callback:

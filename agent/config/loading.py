@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from agent.config.budgets import with_enough_memory
 from agent.config.checking import typed
 from agent.config.documents import MAX_DEPTH, Document, require_plain
 from agent.config.schema import Config
@@ -63,6 +64,9 @@ def build_config(document: Document, folder: Path) -> Config:
         name: replace(asset, initial_model=asset.initial_model and absolute_path(asset.initial_model, folder))
         for name, asset in config.assets.items()
     }
+    for name, asset in assets.items():
+        if "memory_budget" not in document["assets"][name].get("learner", {}):
+            assets[name] = with_enough_memory(asset)
     return replace(
         config,
         state_dir=absolute_path(config.state_dir, folder),

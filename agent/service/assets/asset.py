@@ -94,7 +94,7 @@ class Asset:
 
     @property
     def problems(self) -> list[str]:
-        found = self._before_leaving.problems if self._before_leaving else []
+        found = self._before_leaving.problems if self._before_leaving else [*self.monitor.problems.values()]
         if self.is_stalled:
             found = [*found, "its frames are not being judged, since it has been waiting for the disk"]
         return [*self.diagnostics.problems.values(), *(f"{self.name}: {text}" for text in found)]
@@ -159,7 +159,7 @@ class Asset:
     async def off_loop(self, job: Callable[..., T], *arguments: object) -> T:
         """Run a job that uses the monitor on a thread. Call it in a `turn`."""
         monitor = self.monitor
-        self._before_leaving = _Summary(monitor.state(), monitor.counters, [])
+        self._before_leaving = _Summary(monitor.state(), monitor.counters, [*monitor.problems.values()])
         self._left_at = time.monotonic()
         try:
             return await self._threads.run(job, *arguments)
@@ -228,7 +228,7 @@ class Asset:
             return []
         self._heard_at = time.monotonic()
         try:
-            events = self.monitor.process(frames).events
+            events = self.monitor.process(frames, self._part_failed).events
         except Exception as error:  # one asset's trouble must not stop the others
             self._failed(error, len(frames))
             return []
