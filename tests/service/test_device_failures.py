@@ -191,3 +191,23 @@ def test_junk_on_every_inbound_topic_is_counted_and_the_next_frame_is_processed(
     assert health["counters"]["messages_unrouted"] == len(junk)
     assert sum(n for name, n in health["counters"].items() if "requests_refused_" in name) == 4 * len(junk)
     assert len(site.agent.log.splitlines()) < 50 and "\x1b" not in site.agent.log
+
+
+def test_a_monitor_that_fails_is_a_problem_until_frames_pass_again(site, pump):
+    fail = """
+from agent.monitor.monitor import Monitor
+def process(self, frames, *more, real=Monitor.process):
+    if frames.readings[:, 0].max() > 1000:
+        raise RuntimeError("staged")
+    return real(self, frames, *more)
+Monitor.process = process
+"""
+    site.start(launcher=patched(fail)).send([[*pump.run(4), {"temp": 60, "vib": "ERR"}]])
+    site.health(lambda health: health["assets"]["pump1"]["counters"].get("values_refused") == 1)
+    site.send(pump.run(1, temp=2000))
+    site.problem("the monitor fails: RuntimeError('staged')")
+    site.wait("assets/pump1/state", lambda state: state["condition"] == "not-judged")
+    before = len(site.listener.heard)
+    site.send(pump.run(1))
+    site.wait("health", lambda health: not health["problems"], after=before)
+    assert site.counted(6)["condition"] == "learning" and "Traceback" in site.agent.log
