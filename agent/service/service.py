@@ -21,7 +21,7 @@ from agent.service.assets.asset import Asset
 from agent.service.assets.intake import Intake
 from agent.service.assets.registry import AssetRegistry, Change, stop_feeds
 from agent.service.assets.stored_alarms import assets_with_alarms, cleared, unstarted_state
-from agent.service.control.actions import Actions
+from agent.service.control.actions import Actions, label_result
 from agent.service.control.backlog import RequestBacklog
 from agent.service.control.command_auth import command_key, open_gate
 from agent.service.control.reconfigurer import Reconfigurer, stored_config
@@ -154,6 +154,7 @@ class Service:
             self._checkpoints.forget(asset.name)
         for asset in change.added:
             self._checkpoints.offer(asset)
+        self._checkpoints.configure(active.config.publish_checkpoints, self._assets, self._gate.ledger.epoch)
         self._reporter.layout(active, self._assets)
         stored = assets_with_alarms(self._sender.values)
         for name in self._registry.unstarted:
@@ -209,8 +210,14 @@ class Service:
         for asset in [] if self._stop.is_set() else self._assets:
             if events := asset.tick(time.monotonic()):
                 self._reporter.events(asset, events)
+            self._report_labels(asset)
             self._saver.save_due(asset, period)
         self._report()
+
+    def _report_labels(self, asset: Asset) -> None:
+        """Say what each work order taught, where its answer could not yet."""
+        for report in [] if asset.is_away else asset.monitor.take_label_reports():
+            self._reporter.result(label_result(asset.name, report))
 
     async def _age(self) -> None:
         if self._link.online_since is not None and self._gate.ledger.age(TICK):

@@ -6,14 +6,17 @@ from typing import NamedTuple
 
 from agent.errors import InputError
 from agent.monitor.events import BASELINE_ALARMS, Event
+from agent.monitor.faults.labels import LabelReport
 from agent.protocol.checkpoints import PushAssembler
 from agent.protocol.requests import (
     Acknowledge,
     Amend,
     Dismiss,
+    LabelOutcome,
     ModelPart,
     NewLabel,
     Rebaseline,
+    Result,
     Retract,
     Shelve,
     Undo,
@@ -35,6 +38,7 @@ class Effect(NamedTuple):
     changed: bool
     message: str
     store: Callable[[], Awaitable[None]]  # raises OSError, and may be called again
+    outcome: LabelOutcome | None = None
 
 
 class Actions:
@@ -82,7 +86,8 @@ class Actions:
                 return self._alarms(asset, events, done, f"{request.alarm} was not shelved")
             case Rebaseline():
                 events = await asset.off_loop(asset.monitor.rebaseline)
-                return self._relearnt(asset, events, "learning a new baseline")
+                remarks = filter(None, ["learning a new baseline", asset.monitor.problems.get("label open")])
+                return self._relearnt(asset, events, "; ".join(remarks))
             case Dismiss():
                 return await self._dismiss(asset, request.alarm)
             case Undo():
@@ -111,7 +116,11 @@ class Actions:
         if changed:
             asset.schedule.taught()
         message = f"label {name} {'is' if changed else 'was already'} {done}"
-        return Effect(changed, message, partial(self._saver.sync_labels, asset))
+        store = partial(self._saver.sync_labels, asset)
+        if isinstance(request, Retract):
+            return Effect(changed, message, store)
+        report = monitor.label_report(name)
+        return Effect(changed, f"{message}: {report.message}", store, report.outcome)
 
     def _alarms(self, asset: Asset, events: list[Event], done: str, needless: str) -> Effect:
         self._reporter.events(asset, events)
@@ -136,12 +145,12 @@ class Actions:
         return Effect(True, message, partial(self._store, asset, "signals", *model))
 
     async def _model_part(self, asset: Asset, part: ModelPart) -> Effect:
-        data = self._pushes.add(part)
+        most = max(self._reconfigurer.active.config.remote_memory_limit, asset.settings.learner.memory_budget)
+        data = self._pushes.add(part, most)
         if data is None:
             return Effect(
                 True, f"received part {part.index + 1} of {part.parts}", partial(self._store, asset)
             )
-        most = max(self._reconfigurer.active.config.remote_memory_limit, asset.settings.learner.memory_budget)
         try:
             model = await asset.off_loop(partial(StoredModel, data, max_budget=most))
             await asset.off_loop(asset.monitor.adopt, model)
@@ -158,6 +167,18 @@ class Actions:
             await self._saver.save(asset, part)
         if not await self._sender.written():
             raise OSError("the outbox cannot be written")
+
+
+def label_result(asset: str, report: LabelReport) -> Result:
+    message = f"label {report.id}: {report.message}"
+    return Result(
+        id=report.id,
+        command="label_report",
+        asset=asset,
+        status="accepted",
+        outcome=report.outcome,
+        message=message,
+    )
 
 
 def _require_history(asset: Asset) -> None:

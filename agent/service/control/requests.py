@@ -13,7 +13,7 @@ from agent.errors import InputError
 from agent.link.inbox import Inbound, Receipt
 from agent.link.link import Link
 from agent.protocol.gate import RequestGate
-from agent.protocol.requests import ConfigPush, NewLabel, Request, Result, Status, answer
+from agent.protocol.requests import ConfigPush, LabelOutcome, NewLabel, Request, Result, Status, answer
 from agent.service.control.actions import Actions, AssetRequest, Effect
 from agent.service.control.command_auth import store_counter
 from agent.service.control.reconfigurer import Reconfigurer
@@ -125,10 +125,12 @@ class Requests:
 
     async def _carry_out(self, request: AssetRequest, receipt: Receipt) -> None:
         status: Status
+        outcome = None
         try:
             effect = await self._when_disk_allows(partial(self._apply, request), receipt)
             await self._when_disk_allows(_Patient(effect.store), receipt)
             status, message = "accepted" if effect.changed else "unchanged", effect.message
+            outcome = effect.outcome
         except InputError as error:
             status, message = "refused", str(error)
         except OSError as error:
@@ -136,7 +138,7 @@ class Requests:
         except Exception as error:  # a request must not be able to end the service
             self._diagnostics.count("requests_failed", repr(error), trace=True)
             status, message = "refused", f"the agent failed on it: {error!r}"
-        await self._conclude(request, receipt, status, message)
+        await self._conclude(request, receipt, status, message, outcome)
 
     async def _push(self, push: ConfigPush, receipt: Receipt) -> None:
         status: Status
@@ -148,14 +150,21 @@ class Requests:
             await self._conclude(push, receipt, status, message)
             await self._reconfigurer.answered()
 
-    async def _conclude(self, request: Request, receipt: Receipt, status: Status, message: str) -> None:
+    async def _conclude(
+        self,
+        request: Request,
+        receipt: Receipt,
+        status: Status,
+        message: str,
+        outcome: LabelOutcome | None = None,
+    ) -> None:
         if not isinstance(request, NewLabel):
             try:
                 await self._store_counter()
             except OSError as error:
                 message += f" (the command counter cannot be stored: {error.strerror})"
             self._reporter.config(self._reconfigurer.active, self._gate)
-        if self._answer(answer(request, status, message), receipt):
+        if self._answer(answer(request, status, message, outcome=outcome), receipt):
             await self._sender.written()
             receipt.acknowledge()
         self._link.exchange()
