@@ -113,11 +113,11 @@ class Walk:
         obstacle.rmdir()
 
     def send_labels(self):
-        for _ in range(self.chance.choice([1, 30, 300])):
+        for _ in range(self.chance.randint(200, 700)):
             order = self.pump.work_order(f"o{len(self.labels)}", self.frames[20:30], bearing=False)
             self.labels.append(order["id"])
-            mistakes = [{"start": "2020-01-01", "end": "2020-01-02"}, {"end": "soon"}, {"labels": {"x": 1}}]
-            order |= {} if self.chance.random() < 0.05 else self.chance.choice(mistakes)
+            mistakes = [{"start": "2020-01-01", "end": "2020-01-02"}, {"end": "soon"}, {"label": "x"}]
+            order |= {} if self.chance.random() < 0.01 else self.chance.choice(mistakes)
             self.site.listener.publish(self.agent.topic("assets/pump1/labels"), order, wait=False)
 
     def restart_the_broker(self):
@@ -167,7 +167,6 @@ def test_nothing_leaks_and_every_request_gets_its_due(agent, listener, port, see
             walk.reload_a_bad_file,
             walk.crash_and_damage_a_file,
             walk.block_a_save,
-            walk.send_labels,
             walk.send_labels,
             walk.restart_the_broker,
             walk.deliver_a_request_late,
