@@ -36,6 +36,7 @@ class Sample(NamedTuple):
     sent: Any = None  # the time of what encloses it
     bad_quality: str | None = None
     alias: int | None = None  # Sparkplug names a tag once, and then gives only this
+    alone: bool = False  # whether it is the whole message
 
 
 class SampleFinder:
@@ -48,7 +49,8 @@ class SampleFinder:
     def find(self, message: Any) -> list[Sample]:
         if type(message) is not list:
             return list(self._within(message, "", "", None, 0))
-        return [sample for item in message for sample in self._within(item, "", "", None, 0)]
+        found = (sample for item in message for sample in self._within(item, "", "", None, 0))
+        return [sample._replace(alone=False) if sample.alone else sample for sample in found]
 
     def other_readings(self, message: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
         """A message's `keys`, and the numbers and objects in it that have nothing to do with its tags."""
@@ -57,7 +59,7 @@ class SampleFinder:
             for key, value in message.items()
             if key in keys
             or (type(value) in (int, float, bool) and _plain(key) not in _ROLES)
-            or (type(value) is dict and not self.find({key: value}))
+            or (type(value) is dict and _plain(key) not in _ROLES and not self.find({key: value}))
         }
 
     def _within(self, node: Any, key: str, prefix: str, sent: Any, depth: int) -> Iterator[Sample]:
@@ -100,11 +102,16 @@ class SampleFinder:
             if type(inner := parts.get("value", _ABSENT)[2]) is dict:
                 unwrapped = _parts(inner)
                 if not ("value" in unwrapped or "quality" in unwrapped) or "id" in unwrapped:
-                    return None
+                    break
                 parts = {role: part for role, part in parts.items() if role != "value"} | unwrapped
         value, time = parts.get("value", _ABSENT)[2], parts.get("time", _ABSENT)[2]
-        if type(value) is dict or (type(value) is list and value and type(value[0]) is dict):
+        if type(value) is list and value and type(value[0]) is dict:
             return None
+        if type(value) is dict:
+            encloses = parts["value"][1] in ("body", "data", "payload") or "id" in _parts(value)
+            if encloses or not ids or list in map(type, value.values()):
+                return None
+            value = "an object"  # no reading, and no reason to hold the last one
         bad = self._bad_quality(parts)
         is_null = parts.get("null", _ABSENT)[2] is True
         if "value" not in parts and not ((bad or is_null) and _may_lack_its_value(node, parts)):
@@ -114,7 +121,7 @@ class SampleFinder:
             if self._guessing and time is None and "quality" not in parts:
                 return None
             ids = (key,)
-        return Sample(ids, None if is_null else _single(value), time, sent, bad, alias)
+        return Sample(ids, None if is_null else _single(value), time, sent, bad, alias, not depth)
 
     def _bad_quality(self, parts: Parts) -> str | None:
         _, key, quality = parts.get("quality", _ABSENT)

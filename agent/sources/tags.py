@@ -16,6 +16,8 @@ from agent.times import CALENDAR_END, CALENDAR_START, instant, seconds
 from firmware_bridge.decoder import Frame
 
 _RESENDS = 10  # of an unchanged value, which show that a tag is sent on a timer. A reconnection gives one.
+_ROUND_SECONDS = 1.0  # within which the messages of one scan come
+_LONGEST_TEXT = 200  # of a channel's name or a category
 _MOST_HELD = 2**17  # values added to the frames of one message
 
 
@@ -60,10 +62,11 @@ class TagReader:
     def watch(self, channels: Collection[str] | None) -> None:
         """Go on with these channels. Those that stay keep their values."""
         self._finder = SampleFinder(self._source.good_quality, guessing=channels is None)
-        self._open = channels is None
+        self._open, self._full = channels is None, False
         fields = self._source.fields
         self._channels = {name: name for name in channels or ()} | {tag: name for name, tag in fields.items()}
         self._readings = self._channels.keys() - {fields.get(key, key) for key in FRAME_KEYS}
+        self._path = min(self._readings, default="").split(".")  # of a channel, were it in a nested frame
         self._roots = {*FRAME_KEYS, *self._channels, *(name.partition(".")[0] for name in self._channels)}
         self._names = kept = {*FRAME_KEYS, *self._channels.values()}
         self._tags = {name: tag for name, tag in self._tags.items() if name in kept}
@@ -82,8 +85,7 @@ class TagReader:
         self._sent = sent
         if sent != sent_before and all(map(self._is_restated, readings)) and (time := self._time(sent)):
             readings = [reading._replace(time=time) for reading in readings]
-        alone = len(samples) == 1 and type(message) is dict and list not in map(type, message.values())
-        frames = list(self._assemble(readings, now, alone))
+        frames = list(self._assemble(readings, now, samples[0].alone))
         for channel, sample in known:
             self._note_quality(channel, sample)
         if frames and type(message) is dict:
@@ -101,17 +103,20 @@ class TagReader:
     def _is_frame(self, message: Any) -> bool:
         """Spares the search where the first object plainly holds channels and no list."""
         first = message[0] if type(message) is list and message else message
-        if type(first) is not dict or list in (kinds := set(map(type, first.values()))):
+        if type(first) is not dict or list in map(type, first.values()):
             return False
-        found = self._readings.intersection(first)
-        return bool(found) and (dict not in kinds or any(type(first[name]) is not dict for name in found))
+        if (name := next(filter(self._readings.__contains__, first), None)) is not None:
+            return type(first[name]) is not dict
+        for key in self._path:
+            first = first.get(key) if type(first) is dict else None
+        return type(first) in (int, float)
 
     def _channel(self, sample: Sample) -> str | None:
         if not sample.ids:
             return self._aliases.get(sample.alias or 0)
         channel = next((self._channels[name] for name in sample.ids if name in self._channels), None)
-        if channel is None and self._open and len(self._channels) < MAX_INPUTS and sample.ids[0]:
-            channel = self._channels[sample.ids[0]] = sample.ids[0]
+        if channel is None and self._open and 0 < len(sample.ids[0]) <= _LONGEST_TEXT:
+            channel = self._admit(sample.ids[0])
         if sample.alias is not None:
             self._aliases.pop(sample.alias, None)
             if channel:
@@ -119,6 +124,14 @@ class TagReader:
             if len(self._aliases) > len(self._channels):
                 del self._aliases[next(iter(self._aliases))]
         return None if channel in FRAME_KEYS else channel
+
+    def _admit(self, name: str) -> str | None:
+        if len(self._channels) < MAX_INPUTS:
+            return self._channels.setdefault(name, name)
+        if not self._full:
+            self._complain(f"only the first {MAX_INPUTS} tags are read; a config can name others")
+        self._full = True
+        return None
 
     def _about_others(self, message: Any, samples: list[Sample]) -> list[Frame] | None:
         """No tag is a channel. The config may name values by their place, as in `values.0.v`."""
@@ -142,6 +155,8 @@ class TagReader:
     def _reading(self, channel: str, sample: Sample) -> _Reading:
         sent_as = self._source.fields.get(channel, channel)
         value = None if sample.bad_quality else self._shaper.value(sent_as, sample.value)
+        if type(value) is str:
+            value = value[: _LONGEST_TEXT + 1]
         return _Reading(channel, value, self._time(sample.time) or self._time(sample.sent))
 
     def _time(self, stamp: Any) -> float:
@@ -164,12 +179,13 @@ class TagReader:
         if (tag := self._tags.get(channel)) and sample.bad_quality != tag.bad_quality:
             tag.bad_quality = sample.bad_quality
             if sample.bad_quality:
-                self._complain(f"{channel} has the quality {sample.bad_quality!r}, and so no reading")
+                cause = f"{channel} has the quality {sample.bad_quality!r}, and so no reading"
+                self._complain(f"{cause}; if that quality is good, list it in `source.good_quality`")
 
     def _assemble(self, readings: list[_Reading], now: float, alone: bool) -> Iterator[Frame]:
         """A frame ends just before a tag would be in it twice, and with the message.
 
-        Where each tag comes `alone`, it waits for those that came in the round before.
+        Where each tag comes `alone`, it waits for those that came right after it last time.
         """
         room = _MOST_HELD
         for _, group in groupby(sorted(readings, key=attrgetter("time")), attrgetter("time")):
@@ -190,13 +206,19 @@ class TagReader:
             tag = self._tags[reading.channel] = _Tag(reading, reading, now, self._frames)
         else:
             if alone and not self._pending:
-                self._awaited = {name for name, other in self._tags.items() if other.turn > tag.turn}
+                self._awaited = {
+                    name
+                    for name, other in self._tags.items()
+                    if other.turn > tag.turn and not other.heard_at - tag.heard_at > _ROUND_SECONDS
+                }
             tag.resends += reading.value == tag.last.value and reading.value is not None
             tag.longest_gap = max(tag.longest_gap, self._frames - tag.frame)
+        self._pending[reading.channel] = reading
+        if type(reading.value) is list:  # A waveform's burst is never repeated.
+            reading = reading._replace(value=None)
         if reading.time >= tag.newest.time or not reading.time:
             tag.newest = reading
         tag.last, tag.heard_at, tag.frame, tag.turn = reading, reading.time or now, self._frames, self._turns
-        self._pending[reading.channel] = reading
 
     def _take(self, now: float, *, hold: bool) -> Frame:
         time = max(reading.time for reading in self._pending.values())
@@ -209,10 +231,9 @@ class TagReader:
         return frame
 
     def _held(self, tag: _Tag, time: float, now: float) -> Any:
-        """A tag that is sent on a timer is missing once it is long overdue. A burst is never repeated."""
+        """A tag that is sent on a timer is missing once it is long overdue."""
         if tag.resends >= _RESENDS and self._frames - tag.frame > 4 * tag.longest_gap:
             recent = 0 <= (time or now) - tag.heard_at <= self._stale_after
             if not recent:
                 return None
-        value = (tag.newest if tag.newest.time <= time else tag.last).value
-        return None if type(value) is list else value
+        return (tag.newest if tag.newest.time <= time else tag.last).value

@@ -56,6 +56,18 @@ def test_probe_recognises_the_binary_protocol(port, assets):
     )
 
 
+def test_probe_leaves_counters_out_and_says_so(port, assets):
+    frames = [
+        {"temp": "ERR" if row == 11 else 70 + row, "ai1": row / 7, "total_power": 5, "dust_count": row % 3}
+        | {"Energy kWh": 812.4, "UptimeMinutes": 7, "flow_total": 3 + row // 9 / 10, "n": 500 + 3 * row}
+        for row in range(12)
+    ]
+    with listening("probe", port.path, "--frames", len(frames)) as probe:
+        port.send(frames)
+    assert assets(probe)["machine"].channels == ["temp", "ai1", "total_power", "dust_count"]
+    assert probe.out.count("left out: a counter") == 4
+
+
 def test_probe_keeps_a_sender_s_names_as_text(port, assets):
     names = ['a"\n[evil]\x1b[2J', "température \U0001f321\x7f"]
     with listening("probe", port.path, "--frames", 1) as probe:
