@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
@@ -71,6 +72,7 @@ class Connection:
         client.on_connect, client.on_disconnect = self._answered, self._disconnected
         client.on_publish, client.on_unsubscribe = self._acknowledged, self._unsubscribed
         self._reading = self._writing = False
+        self._answers: deque[tuple[int, str | None]] = deque()
         self._keepalive = client.keepalive
         self._since_ping = 0  # in calls of `keep_alive`, so that a stalled loop is not taken for silence
         self._unanswered_for: int | None = None
@@ -100,8 +102,6 @@ class Connection:
         if self.ended.done():
             return
         try:
-            if self.client.want_write():  # what was published from inside one of paho's callbacks
-                self.client.loop_write()
             self.wire.flush()
         except OSError:
             self.wire.unsent.clear()  # Reading finds the end too, after what has already arrived.
@@ -152,6 +152,8 @@ class Connection:
                 self._unanswered_for = None
                 while self.wire.for_paho and not self.ended.done():
                     self.client.loop_read()
+                    while self._answers:  # Publishing inside one of paho's callbacks can deadlock it.
+                        self.on_answer(*self._answers.popleft())
                 if self.ended.done() or not self._inbox.has_room():
                     break
         except Exception as error:  # paho too raises on some packets; a new connection is the cure
@@ -169,10 +171,10 @@ class Connection:
         self.answer.set_result(code)
 
     def _acknowledged(self, _client: Client, _data: None, mid: int, code: ReasonCode, _more: Any) -> None:
-        self.on_answer(mid, str(code) if code.is_failure else None)
+        self._answers.append((mid, str(code) if code.is_failure else None))
 
     def _unsubscribed(self, _client: Client, _data: None, mid: int, _codes: Any, _more: Any) -> None:
-        self.on_answer(mid, None)
+        self._answers.append((mid, None))
 
     def _disconnected(self, _client: Client, _data: None, _flags: Any, code: ReasonCode, _more: Any) -> None:
         self.broken_by_broker = str(code) not in (

@@ -105,7 +105,7 @@ class Session:
                 f"the broker at {self.broker} takes at most {self.features.max_packet_bytes} bytes, "
                 f"and the message to {topic} has {len(data)}"
             )
-        sent = self._client.publish(topic, data, min(qos, self.features.qos), retain and self.features.retain)
+        sent = self._client.publish(topic, data, min(qos, self.features.qos), retain)
         self._unconfirmed.append((topic, sent))
         self._confirm(0 if wait else min(_SEND_WINDOW, self.features.receive_maximum) - 1)
 

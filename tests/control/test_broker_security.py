@@ -83,14 +83,17 @@ def test_a_site_works_under_the_acl_and_no_secret_leaks(guarded, login, make_sit
 
 
 def certificate(folder, name, issuer=None):
-    line = f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} -days 2"
-    line += f" -keyout {name}.key -out {name}.pem"
+    """As mosquitto-tls(7) makes them: the CA has no key usage, and the others no key identifiers."""
+    new = f"req -new -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} -keyout {name}.key"
+    lines = [f"{new} -x509 -days 2 -extensions v3_ca -out {name}.pem"]
     if issuer:
-        line += f" -CA {issuer}.pem -CAkey {issuer}.key -addext basicConstraints=critical,CA:false"
-        line += " -addext subjectAltName=IP:127.0.0.1"
-    else:
-        line += " -addext keyUsage=critical,keyCertSign"
-    subprocess.run(line.split(), cwd=folder, check=True, capture_output=True)
+        (folder / "names").write_text(
+            "subjectAltName=IP:127.0.0.1\nauthorityKeyIdentifier=none\nsubjectKeyIdentifier=none"
+        )
+        signer = f"-CA {issuer}.pem -CAkey {issuer}.key -CAcreateserial -extfile names"
+        lines = [f"{new} -out {name}.csr", f"x509 -req -in {name}.csr {signer} -days 2 -out {name}.pem"]
+    for line in lines:
+        subprocess.run(["openssl", *line.split()], cwd=folder, check=True, capture_output=True)
 
 
 def test_tls_verifies_the_broker_and_presents_client_certificates(make_site, ihomer, tmp_path):

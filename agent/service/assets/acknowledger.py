@@ -52,6 +52,7 @@ class Acknowledger:
         self._progress: dict[str, tuple[int, float]] = {}  # of an asset that is behind, and since when
         self._streaks: dict[str, bytes] = {}  # as stored
         self._touched: set[str] = set()  # the assets whose streaks may differ from that
+        self._unstored: set[str] = set()  # and those whose streaks did, when last seen
         self._writes, self._messages, self._started = RateLimit(*STREAK_WRITES), 0, time.monotonic()
         self._heard_at = self._small_window_until = 0.0
         self._held_at_silence = 0
@@ -74,7 +75,7 @@ class Acknowledger:
         delivery, given = delivery_of(message), []
         for asset, frames in shares:
             if asset.name not in self._streaks:
-                self._streaks[asset.name] = b"" if _is_away(asset) else asset.monitor.streaks
+                self._streaks[asset.name] = b"" if asset.is_away else asset.monitor.streaks
             done = self._redeliveries.resume(delivery, asset.name, duplicate=message.duplicate)
             self._give(asset, frames[done:] if done else frames, arrival)
             self._touched.add(asset.name)
@@ -108,7 +109,7 @@ class Acknowledger:
         unfinished, self._unfinished = self._unfinished, {}
         for message in unfinished.values():
             for asset, _, end in message.shares:
-                if _waiting(asset) and self._through(asset) < end and not self._note_stall(asset):
+                if asset.waiting and self._through(asset) < end and not self._note_stall(asset):
                     message.receipt.step_aside()
                     self._unfinished[message.delivery] = message
                     break
@@ -117,7 +118,7 @@ class Acknowledger:
                 self._held.append(message.receipt)
 
     def _through(self, asset: Asset) -> int:
-        return self._given[asset.name] - _waiting(asset)
+        return self._given[asset.name] - asset.waiting
 
     def _note_stall(self, asset: Asset) -> bool:
         """True once an asset has stopped working off its frames, which would fill the broker's window."""
@@ -128,8 +129,8 @@ class Acknowledger:
 
     def _awaits_streak(self, backlog: bool) -> bool:
         """True while holding on may save a write. If it will not, the streaks are posted."""
-        self._touched = {name for name in self._touched if self._has_new_streaks(name)}
-        if not self._touched or self._sender.has_unwritten:
+        self._compare_streaks()
+        if not self._unstored or self._sender.has_unwritten:
             return False
         now, held = time.monotonic(), len(self._held)
         if now - self._heard_at > QUIET_FOR:
@@ -147,9 +148,17 @@ class Acknowledger:
             self._diagnostics.counters["streaks_unstored"] += 1
         return False
 
-    def _has_new_streaks(self, name: str) -> bool:
-        asset = self._assets.get(name)
-        return asset is not None and (_is_away(asset) or asset.monitor.streaks != self._streaks[name])
+    def _compare_streaks(self) -> None:
+        for name in self._touched | self._unstored:
+            asset = self._assets.get(name)
+            if asset and asset.is_away:
+                continue
+            if not (asset and asset.waiting):
+                self._touched.discard(name)
+            if asset and asset.monitor.streaks != self._streaks[name]:
+                self._unstored.add(name)
+            else:
+                self._unstored.discard(name)
 
     def _post_state(self, posted: Container[str]) -> None:
         """Make the alarm states and the record of deliveries agree, as of this moment."""
@@ -165,7 +174,7 @@ class Acknowledger:
         values = self._redeliveries.take_changes(begun)
         for name in self._streaks.keys() & self._assets.keys():
             asset, key = self._assets[name], stored_name(name, "alarms")
-            if not _is_away(asset) and (key in posted or self._has_new_streaks(name)):
+            if not asset.is_away and (key in posted or asset.monitor.streaks != self._streaks[name]):
                 values[key], self._streaks[name] = asset.monitor.save("alarms"), asset.monitor.streaks
         self._sender.post(values=values)
 
@@ -173,11 +182,3 @@ class Acknowledger:
         for receipt in receipts:
             receipt.acknowledge()
         self._link.exchange()
-
-
-def _waiting(asset: Asset) -> int:
-    return getattr(asset, "waiting", 0)
-
-
-def _is_away(asset: Asset) -> bool:
-    return getattr(asset, "is_away", False)

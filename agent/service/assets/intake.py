@@ -21,7 +21,7 @@ _MAX_ROUTES = 4096
 
 
 class Intake:
-    """`on_request` is awaited once every frame that came before the request has been processed."""
+    """`on_request` is awaited once every frame that came before the request is with its asset."""
 
     def __init__(
         self,
@@ -33,7 +33,7 @@ class Intake:
         diagnostics: Diagnostics,
         on_request: Callable[[Inbound], Awaitable[None]],
     ) -> None:
-        self.turn = asyncio.Lock()  # while it is held, no monitor changes
+        self._stepping = asyncio.Lock()  # A stop takes steps too, and requests must keep their order.
         self._registry, self._inbox, self._link, self._sender = registry, inbox, link, sender
         self._reporter, self._diagnostics, self._on_request = reporter, diagnostics, on_request
         self._routes: dict[str, list[Asset]] = {}
@@ -50,8 +50,8 @@ class Intake:
                 await asyncio.sleep(0)
 
     async def step(self) -> None:
-        async with self.turn:
-            assets = self._registry.assets.values()
+        async with self._stepping:
+            assets = list(self._registry.assets.values())
             for asset in assets:
                 if asset.feed.reader:
                     for frames, arrival in asset.feed.take():
@@ -61,9 +61,13 @@ class Intake:
                 if events := asset.process():
                     self._reporter.events(asset, events)
             self._acknowledger.settle(backlog=bool(self._inbox) and not request)
+            self._link.exchange()
             if request:
                 await self._on_request(request)
-        self._link.exchange()
+                self._link.exchange()
+        for asset in assets:
+            if asset.is_behind:
+                await asset.room()
         if self._sender.is_behind:
             await self._sender.written()
 
