@@ -133,3 +133,7 @@ def test_a_short_year_comes_first_if_the_option_or_midnight_says_so(read):
 def test_a_named_zone_is_not_passed_over(read, name, cell):
     with pytest.raises(InputError, match="names the zone CET"):
         read(log([cell], name))
+
+
+def test_a_month_in_capitals_is_no_zone(read):
+    assert read(log(["02 JAN 2026"])).ts == [UNIX[0] - 300]

@@ -82,7 +82,7 @@ def make_clock(survey: ColumnSurvey, columns: list[int], order: str, unit: str |
     if survey.table.is_recording and column.name == "ts":
         return LogClock(columns, instant, in_seconds=True)  # the monitor anchors an uptime to arrival
     first = " ".join(survey.columns[index].values[0] for index in columns)
-    if column.kind != "number" and (zone := date_text.ZONE_NAME.search(first)):
+    if (zone := date_text.ZONE_NAME.search(first)) and not date_text.readings(first):
         raise InputError(
             f"{survey.table.file.name}, column {column.name!r}: {first!r:.60} names the zone {zone[0]}; "
             "write its offset instead, as in 2026-01-31 14:05+01:00"
