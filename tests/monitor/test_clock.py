@@ -131,6 +131,18 @@ def test_settling_ends_though_the_clock_has_stopped(live):
     assert not sender.problems
 
 
+@pytest.mark.parametrize(
+    "stamps", [-10.0 * np.arange(200), np.arange(200) % 2], ids=["backwards", "trembling"]
+)
+def test_settling_ends_though_the_clock_gets_nowhere(stamps):
+    sender = Sender(10, run={"channel": "speed", "above": 300})
+    sender.run(50)
+    rows = sender.rows(200, temp=150, speed=np.where(np.arange(200) < 30, 0, 1000))
+    rows[:, 0] = rows[0, 0] + stamps
+    sender.send(rows)
+    assert sender.changes() == [("limit:temp", "raised")]
+
+
 def test_a_coarse_clock_is_not_a_stopped_one():
     live = np.arange(1000) / 100
     ts, monitor = times(START + np.floor(live), START + live)

@@ -72,7 +72,7 @@ class Clocks(RuleBasedStateMachine):
     def outage(self, seconds):
         self.sender.wall += seconds
         self.running += 20 * self.sender.interval + 60
-        self.recover()
+        self.live(40)  # Gaps that come more often are the sender's pace.
 
     @rule(offset=st.sampled_from([0, -HOUR, HOUR]))
     def clock_is_set(self, offset):

@@ -184,7 +184,8 @@ class Clock:
                 self.other = time
                 return False
             left: cython.double = self.now  # If this is a backlog, live frames will go on from there.
-            self._move(self.other if 0 <= time - self.other <= self._limit() else time, 0, arrival)
+            passed = times[_elapsed, row] = fmin(fmax(arrival - self.moved_at, 0), self._limit())
+            self._move(time, passed, arrival)
             self.other, self.presumed = left, 0
 
         gap: cython.double = time - self.now
@@ -205,7 +206,12 @@ class Clock:
             times[_elapsed, row], times[_gap, row] = self._pace(gap), times[_gap, row] + gap
             live: cython.bint = not isnan(arrival - self.moved_at)
             self.batch = fmin(fmax(self.batch + gap - 2 * waited, 0), _hour) * live
-            self._move(time, fmin(gap, waited) if live and time <= self.latest else gap, arrival)
+            old_ground: cython.bint = live and self.now <= self.latest
+            passed = fmax(fmin(gap, waited), self._beyond_latest(time)) if old_ground else gap
+            self._move(time, passed, arrival)
+        elif waited > limit:  # The stamps change, but get nowhere.
+            times[_elapsed, row] = limit
+            self._move(self.now, waited, arrival)
         elif self.stopped and isnan(arrival) and not isnan(self.interval):
             times[_elapsed, row] = fmin(self.interval / (1 + self.usual_repeats), 60)
         return True
@@ -223,9 +229,7 @@ class Clock:
     @cython.cfunc
     def _leap(self, time: cython.double, arrival: cython.double) -> cython.double:
         """Returns how much of the leap is time that has passed."""
-        passed: cython.double = time - self.now
-        if time >= self.latest:  # After a backlog, it is back where it was.
-            passed = fmax(time - self.latest_skew - (self.now - self.skew), 0)
+        passed: cython.double = self._beyond_latest(time) if time >= self.latest else time - self.now
         # Old ground, or the present or beyond: no more can have passed than the arrivals show.
         if (time < self.latest or time > arrival - _hour) and not isnan(self.moved_at):
             passed = fmin(passed, fmax(arrival - self.moved_at, 0))
@@ -233,10 +237,15 @@ class Clock:
         return passed
 
     @cython.cfunc
+    def _beyond_latest(self, time: cython.double) -> cython.double:
+        """The steady time that is still to be counted up to `time`, of which a backlog may have had some."""
+        return fmax(time - self.now + (self.skew - self.latest_skew), 0) if time > self.latest else 0
+
+    @cython.cfunc
     def _move(self, time: cython.double, passed: cython.double, arrival: cython.double) -> cython.void:
         self.skew += time - self.now - passed
         self.now, self.moved_at = time, arrival
-        if not (time < self.latest or time > arrival + _day):
+        if not (time <= self.latest or time > arrival + _day):
             self.latest, self.latest_skew = time, self.skew
 
 
