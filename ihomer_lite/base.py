@@ -261,8 +261,7 @@ class Learner(ABC):
     def compactor(self) -> Callable[[], bytes]:
         """A function that gives the compact checkpoint as of now. It is slow, and any thread may call it."""
         header, table = self._header(compact=True), self._table
-        names = {*checkpoint.saved_fields(table, checkpoint.COMPACT_VERSION), *summaries.ALSO_READ}
-        arrays = {name: array.copy() for name, array in self._arrays.items() if name in names}
+        arrays = summaries.copies(self._arrays, checkpoint.saved_fields(table, checkpoint.COMPACT_VERSION))
 
         @cache
         def compacted() -> bytes:

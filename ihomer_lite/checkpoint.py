@@ -255,7 +255,7 @@ def _shaped(data: Buffer, dtype: str, field: Field) -> Array:
 
 def _shrunk(values: Array, field: Field) -> Buffer:
     if field.saved == "coarse":
-        return memoryview(coarse.encode(values))
+        return memoryview(coarse.encode(values, field.shape[0]))
     if field.saved == "half":
         return _bytes_of(np.clip(values, -6e4, 6e4, out=np.empty(values.shape, "f2")), "f2")
     return _bytes_of(values, field.dtype)

@@ -11,13 +11,14 @@ def size(rows: int, columns: int) -> int:
     return columns * (4 * _LEVELS + rows)
 
 
-def encode(rows: Array) -> bytearray:
-    """Levels are spread by the root of the gaps between values.
+def encode(rows: Array, length: int) -> bytearray:
+    """``rows``, and after them missing ones up to ``length``.
 
-    So they are close where rows are many, and yet there are some for a few rows far out.
+    Levels are spread by the root of the gaps between values: close where rows are many, and yet some
+    for a few rows far out.
     """
-    data = bytearray(size(*rows.shape))
-    levels, codes = _parts(data, *rows.shape)
+    data = bytearray(size(length, rows.shape[1]))
+    levels, codes = _parts(data, length, rows.shape[1])
     codes[:] = _LEVELS
     for index, column in enumerate(rows.T):
         present = ~np.isnan(column)
@@ -27,7 +28,7 @@ def encode(rows: Array) -> bytearray:
             nearest = np.interp(np.linspace(0, spread[-1], _LEVELS), spread, np.arange(values.size))
             levels[index] = values[nearest.round().astype(int)]
             borders = (levels[index, 1:].astype(float) + levels[index, :-1]) / 2
-            codes[index, present] = np.searchsorted(borders, column[present])
+            codes[index, : len(rows)][present] = np.searchsorted(borders, column[present])
     return data
 
 

@@ -7,6 +7,7 @@ are. Copies of a row count as one, since a work order's few frames are learnt ma
 
 import random
 import zlib
+from collections.abc import Iterable
 from itertools import chain
 
 import numpy as np
@@ -19,18 +20,26 @@ GROUP = 3
 MOST_WEIGHT = 0.5
 #: The noise on the rows of a fault that has too few for a blend, as a share of each feature's scale.
 BLUR = 0.25
-#: What `summarise` reads, though a compact checkpoint leaves it out.
-ALSO_READ = ("memory.sketches",)
-_COLUMNS = 64  # worked on at once, which bounds the memory
+_COLUMNS = 16  # worked on at once, which bounds the memory
+_DIMENSIONS = 64  # in which rows are compared
+
+
+def copies(arrays: Arrays, names: Iterable[str]) -> Arrays:
+    """The named arrays and what else ``summarise`` needs. Of the memory's readings, only those in use."""
+    if "memory.raw" in arrays:
+        stored = min(int(arrays["memory.added"][0]), len(arrays["memory.raw"]))
+        in_use = {name: arrays[name][:stored] for name in ("memory.raw", "memory.sketches")}
+        arrays, names = arrays | in_use, {*names, *in_use}
+    return {name: arrays[name].copy() for name in names}
 
 
 def summarise(arrays: Arrays) -> None:
-    """Rewrite copies of a model's arrays. The same model gives the same result."""
+    """Rewrite ``copies`` of a model's arrays. The same model gives the same result."""
     _average_runs(arrays["scaler.sample"])
     if "memory.raw" not in arrays or not arrays["memory.added"][0]:
         return
-    stored = int(arrays["memory.added"][0])
-    raw, truth = arrays["memory.raw"][:stored], arrays["memory.truth"][:stored]
+    raw = arrays["memory.raw"]
+    truth = arrays["memory.truth"][: len(raw)]
     chance = random.Random(zlib.crc32(raw.data))  # a seed that the checkpoint does not give away
     _, distinct, original = np.unique(_digests(raw), return_index=True, return_inverse=True)
     classes = np.zeros((len(distinct), truth.shape[1], 2), bool)  # whether a row is known without, and with
@@ -48,13 +57,14 @@ def summarise(arrays: Arrays) -> None:
     raw[distinct[left_out]] = np.nan
     truth[left_out[original]] = -1
     if len(grouped):
-        points = _folded(arrays["memory.sketches"], grouped, 100 * (truth[grouped] == 1).view(np.uint8))
+        points = _folded(arrays.pop("memory.sketches"), grouped, 100 * (truth[grouped] == 1).view(np.uint8))
         _blend(raw, grouped, _groups(points, kinds[kinds >= 0]), chance)
     sources = distinct[original][_shuffled_places(arrays, len(raw), chance)]
     for start in range(0, raw.shape[1], _COLUMNS):
         raw[:, start : start + _COLUMNS] = raw[sources, start : start + _COLUMNS]
-    if "ridge.means" in arrays:  # The mean of one row is that row.
-        for label, kind in np.argwhere(scarce & (arrays["ridge.counts"][0] > 0)):
+    if "ridge.means" in arrays:  # The mean of one row is that row, and that of none may be the first row.
+        few = (scarce & classes.any(axis=0)) | (arrays["ridge.counts"][0] < GROUP)
+        for label, kind in np.argwhere(few):
             arrays["ridge.means"][:, label, kind] = _mean_of(raw[truth[:, label] == kind], arrays)
 
 
@@ -79,10 +89,10 @@ def _kinds(positives: Array) -> Array:
 
 
 def _folded(sketches: Array, rows: Array, labels: Array) -> Array:
-    """Where each row lies. Columns beyond `_COLUMNS` are added onto the first, which keeps near rows near."""
-    points = np.zeros((len(rows), min(sketches.shape[1] + labels.shape[1], _COLUMNS)), np.float32)
+    """Where each row lies. Further columns are added onto the first, which keeps near rows near."""
+    points = np.zeros((len(rows), min(sketches.shape[1] + labels.shape[1], _DIMENSIONS)), np.float32)
     for index, column in enumerate(chain((column[rows] for column in sketches.T), labels.T)):
-        points[:, index % _COLUMNS] += column
+        points[:, index % _DIMENSIONS] += column
     return points
 
 
@@ -143,7 +153,7 @@ def _blur(raw: Array, rows: Array, scale: Array, chance: random.Random) -> None:
 
 def _shuffled_places(arrays: Arrays, stored: int, chance: random.Random) -> Array:
     """For each place, one that the memory treats alike. In their order, blends would trace the readings."""
-    ring = np.arange(stored) < ring_length(len(arrays["memory.raw"]))
+    ring = np.arange(stored) < ring_length(len(arrays["memory.truth"]))
     traits = [ring, *(arrays[f"memory.{name}"][:stored] for name in ("group", "truth", "former"))]
     alike = _digests(np.column_stack(traits))
     places = np.empty(stored, int)

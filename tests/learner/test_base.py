@@ -243,3 +243,37 @@ def test_the_description_is_plain_and_names_the_right_features():
     assert {name for name, _ in description["top_features"]["ring"][:2]} == {"b", "c"}
     assert description["top_features"]["never"] == []
     assert description["views"][0]["clusters"] == description["clusters"]
+
+
+@pytest.mark.parametrize(("compact", "version"), [(False, 2), (False, 3), (True, 3)])
+def test_a_newer_format_is_told_from_damage(compact, version):
+    data = trained(50).to_bytes(compact)
+    newer = resealed(data, lambda parts: parts.__setitem__(1, version))
+    for each in (newer, msgpack.packb(["ihomer-model", 9, "laid out otherwise"])):
+        with pytest.raises(ihomer_lite.NewerFormatError, match="format version"):
+            from_bytes(each)
+    place = data.index(b"ihomer-model") + len("ihomer-model")
+    with pytest.raises(ValueError, match="checksum"):
+        from_bytes(data[:place] + bytes([version]) + data[place + 1 :])
+
+
+def test_a_label_can_be_forgotten_in_one_step():
+    model = trained().without_labels([LABELS[0]])
+    X, Y = stream(600, seed=4)
+    decisions = model.predict(X)[1]
+    assert not decisions[:, 0].any()
+    assert (decisions == Y)[:, 1:].mean() > 0.93
+
+
+@pytest.mark.parametrize("learner", ihomer_lite.LEARNERS.values())
+def test_the_least_budget_is_enough_and_little_more(learner):
+    names, least = (list(map(str, range(300))), list("abcdef")), learner.least_budget(300, 6)
+    assert learner(*names, memory_budget=least).nbytes <= least
+    with pytest.raises(ValueError, match="too small"):
+        learner(*names, memory_budget=least // 2)
+
+
+def test_the_latest_rows_of_each_label_can_be_read_back():
+    model, rows = IHomerPlus(["x"], ["a", "b"]), np.arange(30)[:, None]
+    model.learn(rows, rows % 3 == [0, 1])
+    assert model.exemplars(latest=2)[0].ravel().tolist() == [24, 25, 26, 27, 28, 29]

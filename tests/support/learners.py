@@ -5,7 +5,7 @@ import zlib
 import msgpack
 import numpy as np
 
-from ihomer_lite import LEARNERS
+from ihomer_lite import LEARNERS, from_bytes
 
 FEATURES, LABELS = ["a", "b", "c", "d", "e"], ["high", "low", "both", "rare", "never"]
 
@@ -51,3 +51,24 @@ def resealed(data, change):
     change(parts)
     body = msgpack.packb(parts)[:-4]
     return body + zlib.crc32(body).to_bytes(4)
+
+
+def rows_found(data, X):
+    """How many rows of `X` a checkpoint holds, side by side in any array or among its stored rows."""
+    _, _, settings, arrays, _ = msgpack.unpackb(data)
+    near, found = 0.01 * X.std(axis=0), np.zeros(len(X), bool)
+    candidates = [from_bytes(data).exemplars()[0]]
+    for stored in arrays.values():
+        plain = zlib.decompress(stored) if settings["compact"] else stored
+        for kind in ("<f4", "<f8"):
+            values = np.frombuffer(plain, kind, len(plain) // np.dtype(kind).itemsize)
+            if len(values) >= X.shape[1]:
+                windows = np.lib.stride_tricks.sliding_window_view(values, X.shape[1])
+                with np.errstate(invalid="ignore"):
+                    inside = (windows >= X.min(axis=0) - near) & (windows <= X.max(axis=0) + near)
+                    candidates.append(np.unique(windows[(inside & (windows != 0)).all(axis=1)], axis=0))
+    rows = np.vstack(candidates)
+    for index, row in enumerate(X):
+        close = rows[np.abs(rows[:, 0] - row[0]) <= near[0]]
+        found[index] = (np.abs(close - row) <= near).all(axis=1).any()
+    return int(found.sum())
