@@ -24,8 +24,8 @@ import msgspec
 from agent.monitor.events import AlarmEvent
 from agent.monitor.monitor import Monitor
 
-def process(self, frames, process=Monitor.process):
-    outcome = process(self, frames)
+def process(self, frames, *more, process=Monitor.process):
+    outcome = process(self, frames, *more)
     if len(frames) == 1:
         status = msgspec.structs.asdict(self.alarm("abnormal"))
         outcome.events.append(AlarmEvent(**status, change="escalated", ts=0.0, frame=self.frames - 1))
