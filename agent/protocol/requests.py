@@ -22,7 +22,6 @@ LabelOutcome = Literal["taught", "nothing", "pending"]
 Cause = Literal["invalid", "unsigned", "signature", "stale", "expired", "repeat", "retained", "rate"]
 
 
-
 class _Command(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="command"):
     id: Id | None = None
     asset: Text
