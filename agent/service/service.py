@@ -1,6 +1,7 @@
 """The service's parts put together, from the start to a clean stop."""
 
 import asyncio
+import resource
 import signal
 import time
 from collections.abc import Awaitable, Callable
@@ -46,6 +47,7 @@ async def serve(path: Path, recordings: Path | None = None) -> None:
     """Run until SIGTERM or SIGINT."""
     local = activate(load_config(path), path.parent)
     make_client(local.config.mqtt, "")  # so that an unreadable password or certificate is an error now
+    _allow_open_files()
     refuse_newer_state(Path(local.config.state_dir))
     diagnostics = Diagnostics()
     with (
@@ -53,6 +55,13 @@ async def serve(path: Path, recordings: Path | None = None) -> None:
         closing(Outbox(folder, diagnostics)) as outbox,
     ):
         await Service(path, stored_config(folder, local), folder, outbox, diagnostics, recordings).run()
+
+
+def _allow_open_files() -> None:
+    """An asset's history holds up to four, and the usual limit is 1,024."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(OSError, ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 class _OnBroker(msgspec.Struct):
@@ -84,7 +93,7 @@ class Service:
         self._reporter = reporter = Reporter(topics, publisher, sender, diagnostics)
         self._health = HealthReporter(topics.health, publisher, diagnostics, reporter.redact)
         self._registry = registry = AssetRegistry(folder, topics, sender.values, recordings, diagnostics)
-        snapshot = asyncio.Lock()
+        snapshot = registry.snapshot
         self._checkpoints = checkpoints = CheckpointPublisher(topics, link, inbox, publisher, snapshot)
         self._saver = saver = Saver(folder, checkpoints.offer, snapshot)
         self._reconfigurer = reconfigurer = Reconfigurer(
@@ -99,7 +108,7 @@ class Service:
         )
         self._intake = Intake(registry, inbox, link, sender, reporter, diagnostics, self._on_request)
         self._stop, self._reload = asyncio.Event(), asyncio.Event()
-        registry.on_events = reporter.events
+        registry.on_events, registry.on_altered = reporter.events, reporter.refresh
         registry.on_feeds_changed = self._intake.forget_routes
         link.on_inbound = registry.frames_waiting.set
         link.on_online = self._on_online
@@ -238,9 +247,9 @@ class Service:
     async def _recover(self) -> None:
         """Try again to start the assets, and to open the histories, that could not be."""
         registry = self._registry
-        if self._stop.is_set() or not (registry.due_for_retry() or self._without_history):
-            return
         async with self._reconfigurer.changing:
+            if self._stop.is_set():
+                return
             for asset in self._without_history:
                 await registry.reopen_history(asset)
             if (change := await registry.open_each(registry.due_for_retry())).added:
@@ -270,6 +279,9 @@ class Service:
         await asyncio.gather(*(asset.caught_up() for asset in self._assets))
         if self._requests.under_way:
             await asyncio.wait(self._requests.under_way, timeout=GRACE)
+        if not any(asset.is_away for asset in self._assets):
+            for request in self._requests.under_way:  # Unacknowledged, it comes again at the next start.
+                request.cancel()
         await asyncio.gather(*map(self._retire, self._assets))
         self._report(force=True)
         await self._sender.written()

@@ -90,13 +90,7 @@ class SqliteHistory:
 
     def __init__(self, path: Path | None, max_bytes: int, writer: WriteBehind | None = None) -> None:
         self.max_bytes, self._writer, self.is_closed = max_bytes, writer, False
-        self._file = HistoryFile(path)
-        try:
-            with self._file.reading() as (db, _):
-                self._take_stock(db)
-        except BaseException:
-            self._file.close()
-            raise
+        self._file = HistoryFile(path, self._take_stock)
         self._layout: tuple[list[str] | None, int] = (None, 0)
         self._allowance, self._last_ts = float(_BURST), 0.0
         self._labels_written = self._labels_synced = 0

@@ -7,7 +7,7 @@ wait neither for a sync nor for another program's write lock.
 
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import cache
 from heapq import heappop, heappush
@@ -49,7 +49,7 @@ Change = Row | int  # a row to add, or how many of the table's oldest rows to re
 class HistoryFile:
     """`add` and `reading` belong to one thread at a time, and the rest to any. `path=None` is temporary."""
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, take_stock: Callable[[sqlite3.Connection], None]) -> None:
         self._path = path
         self._db = sqlite3.connect(path or "", timeout=0, check_same_thread=False, cached_statements=0)
         # Layouts come last, so that a copy made in this order has the layout of each of its rows.
@@ -59,6 +59,7 @@ class HistoryFile:
         self.error: str | None = None  # why the last write or sync failed
         try:
             self._set_up()
+            take_stock(self._db)
         except BaseException:
             self._db.close()
             raise
@@ -133,7 +134,6 @@ class HistoryFile:
                 self._db.execute(f"PRAGMA {setting}")
         if not version:
             self._db.executescript(_SCHEMA)
-        self._db.execute("SELECT count(*) FROM layouts").fetchall()  # From now on it holds the log open.
 
     def _copy_unwritten(self) -> dict[str, list[Change]]:
         return {table: changes.copy() for table, changes in self._unwritten.items()}

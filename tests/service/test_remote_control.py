@@ -208,3 +208,20 @@ def test_the_parts_left_over_from_a_longer_checkpoint_are_cleared(site, pump):
     site.agent.stop()
     held = site.retained(site.agent.topic("assets/pump1/checkpoint/#"))
     assert len(held) - 1 == len(held["assets/pump1/checkpoint"]["parts"]) < count
+
+
+def test_an_asset_that_has_switched_is_reported_while_another_is_still_switching(site):
+    slow = """
+import time
+from agent.monitor.monitor import Monitor
+def reconfigured(self, settings, real=Monitor.reconfigured):
+    time.sleep(1.2 * (settings.horizon == 1))
+    return real(self, settings)
+Monitor.reconfigured = reconfigured
+"""
+    site.agent.configure(LIMITED + PUMP.replace("pump1", "pump2"))
+    site.start(launcher=patched(slow)).command("shelve", alarm="leak", duration="1d")
+    assert (
+        site.push(assets={"pump1": {"labels": ["bearing"]}, "pump2": {"horizon": 1}})["status"] == "accepted"
+    )
+    wait_until(lambda: "assets/pump1/faults/leak" not in site.retained())

@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,7 @@ from agent.errors import InputError
 from agent.monitor.events import Event
 from agent.monitor.monitor import Monitor
 from agent.protocol.topics import Topics
-from agent.service.assets.asset import Asset
+from agent.service.assets.asset import STALLED_AFTER, Asset
 from agent.service.assets.feed import Feed
 from agent.service.assets.starting import started, try_settings
 from agent.service.storage.background_recorder import BackgroundRecorder
@@ -64,8 +64,10 @@ class AssetRegistry:
         self.assets: dict[str, Asset] = {}
         self.unstarted: dict[str, Unstarted] = {}
         self.frames_waiting = asyncio.Event()
+        self.snapshot = asyncio.Lock()  # held while a second copy of a model exists
         self.threads = Worker("assets", _THREADS)
         self.on_events: Callable[[Asset, list[Event]], None] = lambda asset, events: None
+        self.on_altered: Callable[[Asset], None] = lambda asset: None
         self.on_feeds_changed: Callable[[], None] = lambda: None
         self._folder, self._topics, self._values, self._recordings = folder, topics, values, recordings
         self._diagnostics, self._writer = diagnostics, WriteBehind()
@@ -87,6 +89,16 @@ class AssetRegistry:
             raise InputError(f"there is no asset {name!r:.80}; the device has {known}")
         return self.assets[name]
 
+    @asynccontextmanager
+    async def turn_to_rebuild(self, asset: Asset) -> AsyncIterator[None]:
+        """A turn in which a new model may be built: once no other copy exists, unless the disk hangs."""
+        async with AsyncExitStack() as held:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(STALLED_AFTER):
+                    await held.enter_async_context(self.snapshot)
+            async with asset.turn():
+                yield
+
     def due_for_retry(self) -> dict[str, AssetConfig]:
         now = time.monotonic()
         return {name: each.settings for name, each in self.unstarted.items() if now >= each.retry_at}
@@ -106,6 +118,9 @@ class AssetRegistry:
         change = Change(
             removed=[name for name in (*self.assets, *self.unstarted) if name not in config.assets]
         )
+        for name in self.assets.keys() & change.removed:
+            with _naming(name):
+                _require_responsive(self.assets[name])
         try:
             for name, settings in config.assets.items():
                 before = self.assets.get(name) or self.unstarted.get(name)
@@ -161,9 +176,8 @@ class AssetRegistry:
 
     async def _prepare_asset(self, change: Change, name: str, settings: AssetConfig) -> None:
         if asset := self.assets.get(name):
-            if asset.is_stalled:
-                raise InputError("it is waiting for the disk")
-            async with asset.turn():
+            _require_responsive(asset)
+            async with self.turn_to_rebuild(asset):
                 await asset.off_loop(try_settings, settings, asset.monitor)
             feed = asset.feed
             if not feed.suits(settings):
@@ -175,12 +189,13 @@ class AssetRegistry:
         release_free_memory()
 
     async def _alter(self, asset: Asset, settings: AssetConfig, feed: Feed) -> None:
-        async with asset.turn():
+        async with self.turn_to_rebuild(asset):
             monitor = await asset.off_loop(lambda: started(settings, asset.monitor.reconfigured(settings)))
             is_new = feed is not asset.feed
             asset.switch(settings, monitor, feed)
             asset.schedule.invalidate()
             asset.history.max_bytes = settings.history_bytes
+            self.on_altered(asset)
             if is_new:
                 feed.start()
                 self.on_feeds_changed()
@@ -224,6 +239,11 @@ async def stop_feeds(assets: list[Asset]) -> None:
     for asset in reading:
         for frames, arrival in asset.feed.take():
             asset.add(frames, arrival)
+
+
+def _require_responsive(asset: Asset) -> None:
+    if asset.is_stalled:
+        raise InputError("it is waiting for the disk")
 
 
 def _moved(asset: Asset, history: SqliteHistory) -> Monitor:

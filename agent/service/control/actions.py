@@ -66,10 +66,11 @@ class Actions:
     async def apply(self, request: AssetRequest) -> Effect:
         """Raises `InputError` to refuse, and `OSError` if it may succeed later.
 
-        It takes its place behind the asset's frames before it first waits.
+        A label or command takes its place behind the asset's frames before it first waits.
         """
         asset = self._registry.named(request.asset)
-        async with asset.turn():
+        is_last_part = isinstance(request, ModelPart) and request.index + 1 == request.parts
+        async with self._registry.turn_to_rebuild(asset) if is_last_part else asset.turn():
             return await self._apply(asset, request)
 
     async def _apply(self, asset: Asset, request: AssetRequest) -> Effect:
