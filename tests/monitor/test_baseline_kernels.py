@@ -113,6 +113,17 @@ def test_the_tracker_scores_as_its_naive_twin(step):
     )
 
 
+@pytest.mark.parametrize(
+    ("steady", "hours"), [([1, 2, 2, 9, 10], [0, 1, 7, 8, 9]), ([1, 2, 2, 3, 4], [0, 1, 7, 3, 4])]
+)
+def test_a_gap_ages_the_asset_once_and_only_if_it_is_borne_out(steady, hours):
+    frames = Checked.steady(3600.0 * np.array(steady), 3600, np.zeros((5, 1)))
+    frames, ages = replace(frames, gaps=3600.0 * np.array([0, 1, 6, 1, 1])), np.empty(5)
+    conditions = Conditions(np.full((5, 2), np.nan), np.zeros(CLOCK), 86400, 400)
+    conditions.advance(frames, np.empty(5), ages, np.empty((5, 4, 2)))
+    assert (ages / 3600).tolist() == hours
+
+
 def test_the_lags_follow_the_median_of_three_readings_and_cool_in_a_gap():
     rng, count = np.random.default_rng(0), 40
     readings, running = rng.standard_normal((count, 2)), np.arange(count) % 13 < 10

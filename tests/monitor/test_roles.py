@@ -118,6 +118,11 @@ def test_a_switch_explains_what_it_switches():
     assert (monitor.state().context, call_outs(outcome)) == (["b"], [])
 
 
+def test_a_channel_that_was_always_zero_may_move_by_a_count():
+    temp = 60 + np.random.default_rng(0).standard_normal(7 * DAY)
+    assert not call_outs(watch({"temp": temp, "c": 0.01 * (np.arange(7 * DAY) > 6 * DAY)})[1])
+
+
 @pytest.mark.parametrize(("usual", "quiet", "loud"), [([60.0], 61, 70), ([60.0] * 30 + [61.0], 61, 66)])
 def test_a_coarse_or_still_sensor_may_move_by_a_count(usual, quiet, loud):
     temp = np.concatenate(

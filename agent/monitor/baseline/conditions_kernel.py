@@ -73,7 +73,14 @@ class Conditions:
             seconds: cython.double = self._seconds(elapsed[row], UNSTAMPED, FRAME_SECONDS)
             passed: cython.double = max(ts[row] - clock[last_ts], seconds) if clock[last_ts] else 0
             clock[usual] += (0.05 if clock[usual] else 1) * (seconds - clock[usual])
-            clock[age], clock[last_ts] = clock[age] + min(passed, day), ts[row]
+            # The frame after a gap runs ahead of steady time, which waits for a second frame to bear it out.
+            # If none does, the age that it gave is taken back.
+            clock[age] = max(clock[age] - min(max(clock[last_ts] - ts[row], 0), day), 0)
+            if clock[last_ts] and gaps[row] > passed:
+                passed, clock[last_ts] = gaps[row], clock[last_ts] + gaps[row]
+            else:
+                clock[last_ts] = ts[row]
+            clock[age] += min(passed, day)
             short: cython.double = 1 / self.short_step_frames
             if self.short_step_seconds:
                 short = min(short, seconds / self.short_step_seconds)

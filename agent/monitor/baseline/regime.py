@@ -196,6 +196,8 @@ class RegimeBaseline:
                 self._revoke_dismissals(order, saved.levels.out_during(*interval))
         saved.unsound = saved.learnt_from(self._known)
         moved = saved.memory.within(self._known) != saved.memory.within(KnownFaults(before))
+        if saved.fit:  # Steps that were still in quarantine have no part in it.
+            moved &= saved.memory.ages <= max(saved.fit.age - saved.span, self.state.learnt_at.max())
         saved.orders_changed |= bool(moved.any() or saved.unsound or saved.former)
 
     def follow_orders(self, age: float, *, mended: bool) -> list[str]:

@@ -133,7 +133,7 @@ class LabelTrainer:
             self._file_noted()
 
     def inherit(self, model: Learner) -> None:
-        features, labels = model.exemplars()
+        features, labels = model.exemplars(latest=4 * _EXAMPLES)
         self.note(features, ALIGNED, labels)
 
     def plan(self, model: Learner, now: float) -> Learner:
