@@ -164,9 +164,10 @@ class Connection:
         self.exchange()
 
     def _answered(self, _client: Client, _data: None, _flags: Any, code: ReasonCode, properties: Any) -> None:
-        self.features = replace(Features.stated(properties), will=self._will is not None)
-        if self._will and self.client.protocol != V5:  # which shows what it lacks only by the will it takes
-            self.features = replace(self.features, qos=self._will.qos, retain=self._will.retain)
+        features, will = Features.stated(properties), self._will
+        if will and self.client.protocol != V5:  # which shows what it lacks only by the will that it takes
+            features = replace(features, qos=will.qos, retain=will.retain)
+        self.features = replace(features, will=will is not None and will.retain == features.retain)
         self._keepalive = getattr(properties, "ServerKeepAlive", 0) or self._keepalive
         self.answer.set_result(code)
 

@@ -187,16 +187,16 @@ class Publisher:
             self._send_waiting()
 
     def _settle(self, key: Hashable, message: _Message, refusal: str | None) -> None:
-        topic = message.topic
+        topic, queue = message.topic, message.queue or message.topic
         if refusal:
             what = f"the broker refused a message of {len(message.payload)} bytes on {topic}: {refusal}"
-            self._diagnostics.report("publishes_refused", what, about=topic)
+            self._diagnostics.report("publishes_refused", what, about=str(queue))
             if message.queue or message.size <= self.features.max_packet_bytes:  # or a smaller may follow
-                self.backoff.pause(message.queue or topic)
+                self.backoff.pause(queue)
             self._give_back(key, message)
             return
-        self._diagnostics.resolve("publishes_refused", about=topic)
-        self.backoff.forget(message.queue or topic)
+        self._diagnostics.resolve("publishes_refused", about=str(queue))
+        self.backoff.forget(queue)
         self._owed.pop(topic, None)
         if not message.payload and not self._retained.get(topic):
             self._retained.pop(topic, None)

@@ -5,6 +5,9 @@ from contextlib import closing
 
 import pytest
 
+from agent.diagnostics import Diagnostics
+from agent.store.folder import StateFolder
+from agent.store.outbox import Outbox, OutboxMessage
 from tests.support.kills import transitions
 from tests.support.proxy import CUT, LOSE, PASS, PUBACK, REFUSE, Proxy
 from tests.support.site import LIMITED, once_each, patched
@@ -103,6 +106,16 @@ Alarm.rise = lambda alarm, ts, evidence: rise(alarm, ts, evidence * 20)
     events = site.events("limit:temp", 4)
     assert changes(events) == ["raised", "cleared"] * 2
     assert all(0 < len(event["evidence"]) < 20 for event in events[::2])
+
+
+@pytest.mark.mosquitto("max_packet_size 1000")
+def test_a_stored_answer_that_cannot_fit_blocks_no_later_one(site):
+    with (
+        closing(StateFolder(site.agent.state_dir, Diagnostics())) as folder,
+        closing(Outbox(folder, Diagnostics())) as outbox,
+    ):
+        outbox.write([OutboxMessage(0, site.agent.topic("commands/result"), bytes(2000))])
+    assert site.start().command("ack")["status"] == "unchanged"
 
 
 @BOTH_VERSIONS

@@ -43,14 +43,15 @@ def transitions(events):
 
 
 def kill_repeatedly(site, kills, seed=0):
-    """Every fourth run has the broker frozen, and every fifth dies as it starts."""
+    """Every fourth run has the broker frozen, and every fifth dies as it starts. MQTT versions vary."""
     chance, pump, agent = random.Random(seed), Pump(seed), site.agent
-    agent.configure(LIMITED, top="checkpoint_every = 0.5")
+    agent.configure(LIMITED, top=(top := "checkpoint_every = 0.5"))
     site.start().send(labelled := pump.run(200))
     site.counted(200)
     agent.stop()
     excursions, stored, labels = Excursions(pump, chance), set(), set()
     for number in range(1, kills + 1):
+        agent.configure(LIMITED, top=top, mqtt=f'protocol = "{chance.choice(["5", "3.1.1"])}"')
         if number % 5 == 0:
             agent.start(wait=False)
             time.sleep(chance.uniform(0.1, 0.6))

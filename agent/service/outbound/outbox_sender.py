@@ -118,13 +118,18 @@ class OutboxSender:
         self._publisher.send(topic, payload, partial(self._answered, topic, len(payload)), message.queue)
 
     def _answered(self, topic: str, size: int, taken: bool) -> None:
-        run = self._runs[topic]
+        run, room = self._runs[topic], self._publisher.room(topic)
         if taken:
             self._delivered.append(run.popleft().seq)
-        elif len(shortened(run[0].payload, self._publisher.room(topic))) < size:
-            self._publisher.backoff.forget(run[0].queue)  # The limit has only now become known.
-        else:
+        elif size <= room:
             run.clear()
+        elif len(shortened(run[0].payload, room)) < size:  # The limit has only now become known.
+            self._publisher.backoff.forget(run[0].queue)
+        elif run[0].queue.alarm:
+            run.clear()
+        else:  # An answer or advisory that cannot fit has been reported, and must not block later ones.
+            self._publisher.backoff.forget(run[0].queue)
+            self._delivered.append(run.popleft().seq)
         if run:
             self._send(run[0])
             return
