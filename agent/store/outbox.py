@@ -24,6 +24,7 @@ PENDING = "outbox.pending"
 MAX_UNSTORED = 2000  # messages kept in memory while the file takes no writes
 RETRY_AFTER = 1.0
 
+_FAILURES = (sqlite3.Error, OSError, UnicodeDecodeError)  # the last: SQLite quotes a damaged schema
 _APPLIED = "outbox/applied"  # the id of the last `PENDING` file that went into the database
 _PAYLOAD = "CAST(ifnull(payload, '') AS BLOB)"
 _ALL = f"SELECT seq, CAST(ifnull(importance, 0) AS INTEGER), CAST(ifnull(topic, '') AS TEXT), {_PAYLOAD}"
@@ -107,7 +108,7 @@ class Outbox:
         if time.monotonic() >= self._retry_at:
             try:
                 self._commit()
-            except (sqlite3.Error, OSError) as error:
+            except _FAILURES as error:
                 self._failed(error)
         if len(added := self._changes.added) > MAX_UNSTORED:
             self._drop(added, lambda: len(added) > MAX_UNSTORED)
@@ -130,20 +131,20 @@ class Outbox:
             for entries in self._queues.next_runs(skipped):
                 if run := [each for entry in entries if (each := self._outgoing(entry))]:
                     runs.append(run)
-        except sqlite3.Error as error:
+        except _FAILURES as error:
             self._failed(error)
         return runs
 
     def close(self) -> None:
         if self._db and self.needs_writing:
-            with suppress(sqlite3.Error, OSError):  # reported before
+            with suppress(*_FAILURES):  # reported before
                 self._commit()
         self._disconnect()
 
     def _load(self) -> None:
         try:
             self._read_file()
-        except (sqlite3.Error, OSError) as error:
+        except _FAILURES as error:
             if not is_corruption(error):
                 raise RunError(f"cannot read the alarm states in {self._path}: {error}") from None
             self._set_aside(error)
@@ -162,7 +163,7 @@ class Outbox:
         try:
             self._db = outbox_file.connect(self._path)
             self._read(self._db, copy=False)
-        except sqlite3.Error as error:
+        except _FAILURES as error:
             self._disconnect()
             if is_corruption(error):
                 raise
@@ -175,8 +176,7 @@ class Outbox:
         self.values = dict(
             db.execute("SELECT name, CAST(value AS BLOB) FROM kept WHERE name || value NOTNULL")
         )
-        if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
-            raise sqlite3.DatabaseError(verdict)
+        outbox_file.verify(db)
         self._queues = Queues()
         for seq, importance, topic, payload in db.execute(f"{_ALL} FROM letters ORDER BY seq"):
             self._queues.add(Entry.of(seq, importance, topic, payload), from_earlier_run=True)

@@ -32,7 +32,10 @@ def connect(path: Path) -> sqlite3.Connection:
     """A connection that never waits for a lock, and shares the file with readers where it can."""
     if Path(f"{path}-wal").exists():  # Closing a connection that may write would fold the log into the file.
         read_only = f"{path.absolute().as_uri()}?mode=ro"
-        with suppress(sqlite3.Error), closing(sqlite3.connect(read_only, 0, uri=True)) as db:
+        with (
+            suppress(sqlite3.Error, UnicodeDecodeError),
+            closing(sqlite3.connect(read_only, 0, uri=True)) as db,
+        ):
             _format(db, path)
     try:
         return _connect(path, "NORMAL")
@@ -52,6 +55,15 @@ def connect_to_copy(path: Path) -> Iterator[sqlite3.Connection]:
         shutil.copyfile(path, copy)
         with closing(connect(copy)) as db:
             yield db
+
+
+def verify(db: sqlite3.Connection) -> None:
+    """Raises `sqlite3.DatabaseError` for damage, also where that has left another valid schema."""
+    if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+        raise sqlite3.DatabaseError(verdict)
+    tables = db.execute("SELECT sql FROM sqlite_master WHERE name IN ('letters', 'kept')").fetchall()
+    if any(f"{sql};" not in _SCHEMA for (sql,) in tables):
+        raise sqlite3.DatabaseError("its tables are not the outbox's")
 
 
 def is_locked(error: Exception) -> bool:

@@ -12,7 +12,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -143,7 +143,9 @@ class OutboxMachine(RuleBasedStateMachine):
 
 
 def test_the_outbox_keeps_every_alarm_in_turn():
-    quick = settings(max_examples=30, stateful_step_count=30, derandomize=True, deadline=None, database=None)
+    quick = settings(
+        max_examples=30, stateful_step_count=30, derandomize=True, deadline=None, phases=[Phase.generate]
+    )
     with patch("agent.store.outbox.RETRY_AFTER", 0):
         run_state_machine_as_test(OutboxMachine, settings=quick)
 

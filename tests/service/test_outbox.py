@@ -98,6 +98,15 @@ def test_alarm_states_survive_damage_to_the_messages(opened, folder):
     assert (folder.path / f"{FILE}.damaged").exists()
 
 
+def test_a_schema_damaged_into_bytes_that_are_no_text_is_set_aside(opened, folder):
+    with opened():
+        path = folder.path / FILE
+    path.write_bytes(path.read_bytes().replace(b"CREATE TABLE letters", b"CREATE \xffABLE letters"))
+    with opened() as outbox:
+        outbox.write(values={"alarms": b"raised"})
+        assert outbox.is_stored and (folder.path / f"{FILE}.damaged").exists()
+
+
 def test_an_outbox_that_cannot_be_read_is_not_taken_for_empty(opened, folder):
     (folder.path / FILE / "entry").mkdir(parents=True)
     with pytest.raises(RunError, match=r"cannot read the alarm states in .*outbox\.db"):
