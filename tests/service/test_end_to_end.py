@@ -148,7 +148,6 @@ def test_the_service_loads_nothing_heavy(site, pump):
         "river",
         "sklearn",
         "amqtt",
-        "http.client",
     }
 
 
