@@ -29,6 +29,14 @@ def test_a_few_brief_runs_are_no_baseline_however_many_frames_they_hold():
     assert monitor.state().condition == "learning"
 
 
+def test_a_channel_that_joins_an_older_baseline_raises_nothing_once_it_is_related_to_the_others():
+    rig = Rig(Monitor(settings(baseline={"frames": 150}, context=["amps"])), interval=600)
+    rig.run(20 * 144)
+    rig.monitor = rig.monitor.reconfigured(settings(baseline={"frames": 150}, context=[]))
+    rig.run(40 * 144)
+    assert not rig.raised()
+
+
 def rehearsed(load, temp):
     """The short average of `temp`'s departures over a first baseline."""
     steps = Steps.blank(["load", "temp"], len(load))

@@ -179,7 +179,8 @@ def test_an_order_takes_back_a_dismissal_of_its_trouble_until_it_is_retracted(re
     rig.monitor.dismiss(None), rig.run(5 * DAY)
     if recurrence:
         span = rig.run(12, vib=12)
-    order(rig, *span), rig.run(5 * DAY)
+    order(rig, span[0] - 86400, rig.now, "wider"), order(rig, *span), rig.monitor.retract("wider")
+    rig.run(5 * DAY)
     assert knows_health(rig)
     rig.run(DAY), rig.monitor.retract("wo"), rig.raised(), rig.run(20, vib=12)
     assert not rig.raised()

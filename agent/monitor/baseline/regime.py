@@ -335,11 +335,16 @@ class RegimeBaseline:
         accepted[:, channels] = 0
 
     def _restore_dismissals(self) -> None:
-        accepted = self.state.accepted.reshape(2 * TESTS, -1)
-        for order, revoked in list(self._saved.revoked.items()):
-            if self._known.orders.get(order) != revoked.interval:
-                np.maximum(accepted, revoked.accepted.under(self._names, 0), out=accepted)
-                del self._saved.revoked[order]
+        """Those that an order took back before it was changed, unless another order speaks against them."""
+        saved, accepted = self._saved, self.state.accepted.reshape(2 * TESTS, -1)
+        for order, revoked in list(saved.revoked.items()):
+            if revoked.interval and self._known.orders.get(order) != revoked.interval:
+                restored = revoked.accepted.under(self._names, 0)
+                np.maximum(accepted, restored, out=accepted)
+                saved.revoked.pop(order, None)
+                for other in self._known.during(*revoked.interval):
+                    out = saved.levels.out_during(*self._known.orders[other])
+                    self._revoke_dismissals(other, out & restored.any(axis=0))
 
     def _sound_memory(self, age: float) -> Steps:
         """Without known faults, but for what the `unsound` channels need until they are learnt again."""

@@ -354,5 +354,7 @@ class Tracker:
                     self.next[slot],
                 )
             values[step, 5, channel], self.previous[channel] = sqrt(self.next[4]), mean
+            if not (self.relations.shape[0] and self.relations[channel, channel]):
+                values[step, 4, channel] = NAN  # A record of zeros would later give it a limit of zero.
         self.waited[channel] = 0 if count else self.waited[channel] + self.totals[0]
         self.sums[0, channel] = self.sums[1, channel] = self.count[channel] = 0
