@@ -68,7 +68,12 @@ install_newest() {
     bin=$work/root/opt/ihomer/current/bin
     "${installer[@]}" "git+file://$checkout" >/dev/null
     "$bin/python" -c 'import pymodbus, serial'
-    cp "$checkout/configs/plant.toml" "$config"
+    # The upgrade checks this config, and starts nothing.
+    cat >>"$config" <<END
+[assets.meter]
+channels = ["amps"]
+source = { serial = "/dev/ttyAMA0", modbus = { registers.amps = { address = 0 } } }
+END
     "${installer[@]}" "$work/source" >/dev/null
     "$bin/python" -c 'import pymodbus, serial'
     requirements demo report | pip install --requirement /dev/stdin "${test_tools[@]}"
