@@ -3,6 +3,7 @@
 The budget, the allocation, the checkpoint, its validation and ``reshaped`` all follow from a table of fields.
 """
 
+import dataclasses
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -41,7 +42,8 @@ class Field:
     shape: tuple[int, ...]
     low: float = -1e30
     high: float = 1e30
-    fill: float = 0
+    #: Not compared, since from Python 3.13 a NaN here would make a field unequal to its twin.
+    fill: float = dataclasses.field(default=0, compare=False)
     #: Whether NaN is valid.
     gaps: bool = False
     #: ``always``: in every checkpoint. In a compact one, ``coarse`` (rows by features) takes under a byte a
