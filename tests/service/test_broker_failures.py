@@ -86,12 +86,13 @@ def test_a_huge_message_is_refused_once_and_never_held_in_memory(agent, broker, 
 
 @pytest.mark.mosquitto("max_packet_size 1200")
 @BOTH_VERSIONS
-def test_messages_over_the_brokers_limit_are_reported_and_block_nothing(site, pump, version):
+def test_messages_over_the_brokers_limit_are_cut_to_fit_and_block_nothing(site, pump, version):
     site.agent.configure(
         LIMITED + "[assets.fan]\nchannels = ['a']\n[assets.mill]\nchannels = ['a']", mqtt=version
     )
     site.start()
-    wait_until(lambda: "bytes on ihomer/pi-01/config/state" in site.agent.log)
+    site.wait("config/state")
+    site.health(lambda health: health["abridged"])
     site.send(pump.overheat(2))
     assert_whole_and_in_order(site.events("limit:temp", 4), 2)
 
