@@ -8,7 +8,7 @@ from itertools import compress
 import msgspec
 import numpy as np
 
-from agent.monitor.baseline import adoption, memory
+from agent.monitor.baseline import adoption, dismissals, memory
 from agent.monitor.baseline.channel_state import ChannelState
 from agent.monitor.baseline.conditions_kernel import DAY, STEPS_PER_DAY, STEPS_PER_REVIEW
 from agent.monitor.baseline.expectation import CONDITIONS
@@ -19,7 +19,7 @@ from agent.monitor.baseline.limits import LEAST_ROWS, Limits
 from agent.monitor.baseline.reference import Reference
 from agent.monitor.baseline.robust import counts
 from agent.monitor.baseline.roles import Roles
-from agent.monitor.baseline.saved_regime import MOST_UNREVIEWED, Revoked, SavedRegime
+from agent.monitor.baseline.saved_regime import MOST_UNREVIEWED, SavedRegime
 from agent.monitor.baseline.steps import Steps
 from agent.monitor.baseline.tracker_kernel import MEAN, TESTS, UNEXPLAINED, Tracker
 from agent.monitor.frames import Floats
@@ -30,7 +30,7 @@ from agent.monitor.signals.sensors_kernel import STUCK
 from agent.monitor.signals.timing_kernel import STEADY
 
 UNDO_FOR = 30 * DAY
-_MOST_ORDERS = 16  # whose repairs are followed, or whose effects can be taken back
+_MOST_REPAIRS = 16
 _WORSE = 1.2  # more than a refit changes a channel's errors by
 
 
@@ -186,13 +186,13 @@ class RegimeBaseline:
         """Take in how the known faults differ from those `before`. `follow_orders` does the slow part."""
         saved, orders = self._saved, self._known.orders
         self._file(age)
-        self._restore_dismissals()
+        dismissals.restore(self._saved.revoked, self.state, self._known)
         saved.repairs = {order: span for order, span in saved.repairs.items() if orders.get(order) == span}
         if saved.first:
             saved.first.drop(self._known)
         for order, interval in orders.items() if saved.fit else ():
             if before.get(order) != interval:
-                saved.repairs = dict([*saved.repairs.items(), (order, interval)][-_MOST_ORDERS:])
+                saved.repairs = dict([*saved.repairs.items(), (order, interval)][-_MOST_REPAIRS:])
                 self._revoke_dismissals(order, saved.levels.out_during(*interval))
         saved.unsound = saved.learnt_from(self._known)
         moved = saved.memory.within(self._known) != saved.memory.within(KnownFaults(before))
@@ -319,32 +319,12 @@ class RegimeBaseline:
         self._load(former)
         self._reference.restore()
         self.assign_roles(age)
-        self._restore_dismissals()
+        dismissals.restore(self._saved.revoked, self.state, self._known)
 
     def _revoke_dismissals(self, order: str, channels: np.ndarray) -> None:
         """What was dismissed of `channels` has proved to be a fault."""
-        saved, accepted = self._saved, self.state.accepted.reshape(2 * TESTS, -1)
-        channels = channels & accepted.any(axis=0) & (self.state.changed == 0)
-        if not channels.any():
-            return
-        earlier = saved.revoked[order].accepted.under(self._names, 0) if order in saved.revoked else 0
-        kept = Revoked(
-            self._known.orders.get(order), Table(self._names, np.maximum(earlier, accepted * channels))
-        )
-        saved.revoked = dict([*saved.revoked.items(), (order, kept)][-_MOST_ORDERS:])
-        accepted[:, channels] = 0
-
-    def _restore_dismissals(self) -> None:
-        """Those that an order took back before it was changed, unless another order speaks against them."""
-        saved, accepted = self._saved, self.state.accepted.reshape(2 * TESTS, -1)
-        for order, revoked in list(saved.revoked.items()):
-            if revoked.interval and self._known.orders.get(order) != revoked.interval:
-                restored = revoked.accepted.under(self._names, 0)
-                np.maximum(accepted, restored, out=accepted)
-                saved.revoked.pop(order, None)
-                for other in self._known.during(*revoked.interval):
-                    out = saved.levels.out_during(*self._known.orders[other])
-                    self._revoke_dismissals(other, out & restored.any(axis=0))
+        channels = channels & (self.state.changed == 0)
+        dismissals.revoke(self._saved.revoked, self.state, order, self._known.orders.get(order), channels)
 
     def _sound_memory(self, age: float) -> Steps:
         """Without known faults, but for what the `unsound` channels need until they are learnt again."""

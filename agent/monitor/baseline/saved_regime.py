@@ -9,6 +9,7 @@ import numpy as np
 from agent.monitor.baseline import memory
 from agent.monitor.baseline.channel_state import ChannelState
 from agent.monitor.baseline.conditions_kernel import DAY, STEPS_PER_REVIEW
+from agent.monitor.baseline.dismissals import Revoked
 from agent.monitor.baseline.first_baseline import FirstBaseline
 from agent.monitor.baseline.fit import Fit
 from agent.monitor.baseline.known_faults import Interval, KnownFaults
@@ -17,13 +18,6 @@ from agent.monitor.baseline.steps import Steps
 from agent.monitor.saving import Table
 
 MOST_UNREVIEWED = 2 * STEPS_PER_REVIEW
-
-
-class Revoked(msgspec.Struct):
-    """The dismissals that a work order over `interval` proved wrong, as rows of `ChannelState.accepted`."""
-
-    interval: Interval | None
-    accepted: Table
 
 
 class SavedRegime(msgspec.Struct):

@@ -58,7 +58,7 @@ class FaultModel:
     def one_sided(self) -> list[int]:
         """The faults whose alarms may be wrong for want of healthy rows, and must not keep those away.
 
-        The model has seen them with no health to set against; or labels wait for some, and there is a baseline.
+        The model has seen them with no health to set against; or labels wait for some under a baseline.
         """
         trainer = self._trainer
         if not trainer or not trainer.behind:

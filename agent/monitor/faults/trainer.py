@@ -247,7 +247,7 @@ class LabelTrainer:
 
     def _misled(self, orders: list[Label]) -> list[Label]:
         """The labels that were taught against what `orders` now call a fault, with those orders."""
-        misled = {}
+        misled: dict[str, Label] = {}
         for order in orders:
             reach = self._journal.reach(order)
             for name, finding in self.reports.findings.items():
