@@ -32,11 +32,10 @@ from agent.store.history_file import (
     net_change,
     stored_bytes,
 )
-from agent.store.write_behind import WriteBehind
+from agent.store.write_behind import BATCH_BYTES, WriteBehind
 from agent.times import CALENDAR_END
 
 _BATCH = 256
-_BATCH_BYTES = 2**20
 # Frames faster than one a second are thinned at once, after a burst of this many.
 _BURST = 20_000
 _EMPTY_FILE = 24 * PAGE
@@ -136,9 +135,9 @@ class SqliteHistory:
     ) -> None:
         if self._is_full():
             self.counters["history_rows_lost"] += len(ts)
+            self._flush()
             return
         layout, data, width = self._layout_of(names), features.astype("<f4").tobytes(), 4 * len(names)
-        batches = self._serial // _BATCH
         for row, (now, suspect) in enumerate(zip(ts.tolist(), alarmed.tolist(), strict=True)):
             self._allowance = min(self._allowance + max(now - self._last_ts, 0), _BURST)
             self._last_ts, cost = now, 0.25 if suspect else 1
@@ -152,7 +151,7 @@ class SqliteHistory:
             self._sizes.add(table, len(names), 1)
             if self._serial % _BATCH == 0:
                 self._make_room()
-        if self._serial // _BATCH > batches or self._file.unwritten_bytes > _BATCH_BYTES:
+        if self._file.unwritten_bytes > (self._writer.batch_bytes if self._writer else BATCH_BYTES):
             self._flush()
 
     def span(self) -> tuple[float, float] | None:

@@ -192,11 +192,11 @@ def keys(db: sqlite3.Connection, query: str, *parameters: object) -> list[int]:
 @cache
 def stored_bytes(features: int) -> float:
     """A frame's share of the file, by SQLite's rules for filling a page and for overflowing one."""
-    size = 4 * features + 18
+    size = 4 * features + 17
     on_page = size if size <= PAGE - 35 else 489 + (size - 489) % (PAGE - 4)
     on_page = on_page if on_page <= PAGE - 35 else 489
     overflow_pages = -((on_page - size) // (PAGE - 4))
-    return PAGE * (overflow_pages + 1 / ((PAGE - 8) // (on_page + 13 + 4 * bool(overflow_pages))))
+    return PAGE * (overflow_pages + 1 / ((PAGE - 8) // (on_page + 12 + (size > 127) + 4 * bool(overflow_pages))))
 
 
 def _memory(change: Change) -> int:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Protocol
 
 MAX_UNWRITTEN_BYTES = 2**25
+BATCH_BYTES = 2**18
 _THREADS = 4
 
 
@@ -21,6 +22,11 @@ class WriteBehind:
         self._max_bytes = max_bytes
         self._threads = ThreadPoolExecutor(_THREADS, "history")
         self._flushing: set[Buffered] = set()
+
+    @property
+    def batch_bytes(self) -> float:
+        """How much is worth a write. Histories that merely wait for that much must not fill the memory."""
+        return min(BATCH_BYTES, self._max_bytes / (8 * len(self.members) or 1))
 
     def is_full_for(self, member: Buffered) -> bool:
         """Each may always use an equal share, so one that cannot be written costs no other a row."""

@@ -144,3 +144,16 @@ def test_one_connection_makes_every_write_and_checkpoint(tmp_path, monkeypatch):
     history.span()
     syncing.join()
     assert "PRAGMA wal_checkpoint" in statements and len(writers) == 1
+
+
+def test_many_histories_on_a_sound_disk_lose_nothing(tmp_path):
+    class Prompt(WriteBehind):
+        def flush_soon(self, member):
+            member.flush()
+
+    writer = Prompt(2**18)
+    histories = [SqliteHistory(tmp_path / f"{number}.db", 2**24, writer) for number in range(8)]
+    for ts in START + np.arange(250.0).reshape(-1, 10):
+        for history in histories:
+            append(history, ts)
+    assert [history.counters["history_rows_lost"] for history in histories] == [0] * 8

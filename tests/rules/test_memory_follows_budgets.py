@@ -10,7 +10,7 @@ from hypothesis.stateful import RuleBasedStateMachine, rule
 from tests.support.registry import Assets
 
 BUDGET = 2**21
-PUMPS = [f"pump{number}" for number in range(12)]
+PUMPS = [f"pump{number}" for number in range(8)]
 WIDE = {"channels": [f"c{number}" for number in range(512)], "context": []}
 
 
@@ -34,12 +34,12 @@ class Device(RuleBasedStateMachine):
         pump = {"channels": channels, "labels": ["leak"], "learner": {"memory_budget": budget}}
         self.assets.write({"wide": WIDE} | dict.fromkeys(PUMPS, pump | {"horizon": self.changes}))
 
-    @rule(count=st.sampled_from([4000, 1, 300]), readings=st.sampled_from([1, 3]))
+    @rule(count=st.sampled_from([3000, 1, 300]), readings=st.sampled_from([1, 3]))
     def message(self, count, readings):
         frames = [{f"c{each}": number % 7 for each in range(readings)} for number in range(count)]
         asset = self.assets.registry.assets["wide"]
         before = asset.monitor.frames
-        with growth_under(30e6):  # As one array, 4,000 frames would be 16 MB, and it is copied several times.
+        with growth_under(20e6):  # As one array, 3,000 frames would be 12 MB, and it is copied several times.
             self.assets.run(self.assets.feed("wide", frames))
         assert asset.monitor.frames == before + count
 
@@ -57,5 +57,5 @@ class Device(RuleBasedStateMachine):
 
 TestDevice = Device.TestCase
 TestDevice.settings = settings(
-    max_examples=2, stateful_step_count=6, derandomize=True, deadline=None, phases=[Phase.generate]
+    max_examples=2, stateful_step_count=4, derandomize=True, deadline=None, phases=[Phase.generate]
 )

@@ -22,7 +22,6 @@ class Turn:
 class _Arrived:
     frames: list[Frame]
     arrival: float
-    taken: int = 0
     size: int | None = None
 
 
@@ -61,15 +60,16 @@ class WorkQueue:
 
     def take_frames(self, most: int) -> list[tuple[list[Frame], float]]:
         """Up to `most` of the frames that come before the next turn, with their arrival times."""
-        taken = []
-        while most and self._items and isinstance(first := self._items[0], _Arrived):
-            frames = first.frames[first.taken : first.taken + most]
+        taken, items = [], self._items
+        while most and items and isinstance(first := items[0], _Arrived):
+            frames = first.frames
+            if len(frames) > most:
+                frames, first.frames = frames[:most], frames[most:]
+            else:
+                items.popleft()
+                self._bytes -= first.size or 0
             taken.append((frames, first.arrival))
             most -= len(frames)
-            first.taken += len(frames)
-            if first.taken == len(first.frames):
-                self._items.popleft()
-                self._bytes -= first.size or 0
         return taken
 
 
