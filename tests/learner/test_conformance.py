@@ -265,9 +265,11 @@ def test_a_label_that_left_is_forgotten_and_can_be_learnt_again(learner):
 
 
 @pytest.mark.parametrize("frames", [4, 600])
-def test_one_work_order_each_names_two_faults_under_the_monitor(learner, frames):
+def test_one_work_order_each_names_two_faults_under_the_monitor(learner, frames, request):
     faults = {"bearing": {"vib": 12, "temp": 5}, "leak": {"flow": -12}}
-    rig = Rig(Monitor(settings(labels=list(faults), learner={"name": learner}), SqliteHistory(None, 2**24)))
+    history = SqliteHistory(None, 2**24)
+    request.addfinalizer(history.close)
+    rig = Rig(Monitor(settings(labels=list(faults), learner={"name": learner}), history))
     rig.run(600)
     for fault, shifts in faults.items():
         order = Label(fault, *rig.run(frames, **shifts), {fault: True})
