@@ -108,7 +108,7 @@ class Service:
         )
         self._intake = Intake(registry, inbox, link, sender, reporter, diagnostics, self._on_request)
         self._stop, self._reload = asyncio.Event(), asyncio.Event()
-        registry.on_events, registry.on_altered = reporter.events, reporter.refresh
+        registry.on_events = reporter.events
         registry.on_feeds_changed = self._intake.forget_routes
         link.on_inbound = registry.frames_waiting.set
         link.on_online = self._on_online
@@ -268,6 +268,7 @@ class Service:
         return not (self._saver.is_stuck or self._sender.worker.is_stuck or self._registry.threads.is_stuck)
 
     async def _shut_down(self) -> None:
+        await _within_grace(self._catch_up())  # Only a model that has learnt is worth listening for.
         await _within_grace(self._checkpoints.listen(self._assets))
         self._link.stop_accepting()
         while self._inbox:  # It may hold a config that starts a reader.
@@ -276,7 +277,7 @@ class Service:
         async with self._reconfigurer.changing:  # A change that is under way is finished first.
             await stop_feeds(self._assets)
         await self._intake.step()
-        await asyncio.gather(*(asset.caught_up() for asset in self._assets))
+        await self._catch_up()
         if self._requests.under_way:
             await asyncio.wait(self._requests.under_way, timeout=GRACE)
         if not any(asset.is_away for asset in self._assets):
@@ -290,6 +291,9 @@ class Service:
         await self._sender.written()
         self._reporter.flush_log()
         log.info("stopped")
+
+    async def _catch_up(self) -> None:
+        await asyncio.gather(*(asset.caught_up() for asset in self._assets))
 
     async def _sign_off(self) -> None:
         await self._sender.drain()

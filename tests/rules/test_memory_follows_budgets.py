@@ -1,11 +1,8 @@
 """Memory follows the configured budgets, never a message's shape or a change of config."""
 
+import random
 import tracemalloc
-from contextlib import contextmanager
-
-from hypothesis import Phase, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, rule
+from contextlib import closing, contextmanager
 
 from tests.support.registry import Assets
 
@@ -22,40 +19,43 @@ def growth_under(limit):
     assert tracemalloc.get_traced_memory()[1] - before < limit
 
 
-class Device(RuleBasedStateMachine):
+class Device(Assets):
     def __init__(self):
         super().__init__()
-        tracemalloc.start()
-        self.assets, self.changes = Assets(), 0
-        self.write(["temp"], BUDGET)
-        self.assets.run(self.assets.start())
+        self.changes = 0
+        self.configure(["temp"], BUDGET)
+        self.run(self.start())
 
-    def write(self, channels, budget):
+    def configure(self, channels, budget):
+        self.changes += 1
         pump = {"channels": channels, "labels": ["leak"], "learner": {"memory_budget": budget}}
-        self.assets.write({"wide": WIDE} | dict.fromkeys(PUMPS, pump | {"horizon": self.changes}))
+        self.write({"wide": WIDE} | dict.fromkeys(PUMPS, pump | {"horizon": self.changes}))
 
-    @rule(count=st.sampled_from([3000, 1, 300]), readings=st.sampled_from([1, 3]))
     def message(self, count, readings):
         frames = [{f"c{each}": number % 7 for each in range(readings)} for number in range(count)]
-        asset = self.assets.registry.assets["wide"]
-        before = asset.monitor.frames
-        with growth_under(20e6):  # As one array, 3,000 frames would be 12 MB, and it is copied several times.
-            self.assets.run(self.assets.feed("wide", frames))
-        assert asset.monitor.frames == before + count
+        monitor = self.registry.assets["wide"].monitor
+        before = monitor.frames
+        with growth_under(20e6):  # As one array, 4,000 frames would be 16 MB, and it is copied several times.
+            self.run(self.feed("wide", frames))
+        assert monitor.frames == before + count
 
-    @rule(channels=st.sampled_from([["temp"], ["temp", "vib"]]), less=st.sampled_from([0, 2**16]))
-    def change_every_pump(self, channels, less):
-        self.changes += 1
-        self.write(channels, BUDGET - less)
-        with growth_under(4 * BUDGET):
-            self.assets.run(self.assets.reload())
+    def change_every_pump(self, channels, budget):
+        self.configure(channels, budget)
+        with growth_under(3 * self.registry.assets["pump0"].monitor.model.nbytes + 2**20):
+            self.run(self.reload())
 
-    def teardown(self):
+
+def test_a_random_walk_over_messages_and_changes_of_config():
+    chance = random.Random(0)
+    tracemalloc.start()
+    try:
+        with closing(Device()) as device:
+            steps = [(device.message, count, chance.choice([1, 3, 40])) for count in (1, 300, 4000)]
+            steps += [
+                (device.change_every_pump, channels, BUDGET - chance.randrange(2**16))
+                for channels in (["temp"], ["temp", "vib"], ["vib"])
+            ]
+            for step, *arguments in chance.sample(steps, len(steps)):
+                step(*arguments)
+    finally:
         tracemalloc.stop()
-        self.assets.close()
-
-
-TestDevice = Device.TestCase
-TestDevice.settings = settings(
-    max_examples=2, stateful_step_count=4, derandomize=True, deadline=None, phases=[Phase.generate]
-)

@@ -137,8 +137,7 @@ def test_an_asset_that_cannot_start_says_why_keeps_its_alarms_and_is_tried_again
     other = LIMITED.replace("pump1", "pump2")
     agent.configure(LIMITED + other)
     site, pump = Site(agent, listener).start(), Pump()
-    site.teach(pump.lesson(30) + pump.run(5, temp=60))
-    site.wait("assets/pump1/checkpoint")
+    site.teach(pump.lesson(5) + pump.run(5, temp=60))
     agent.stop()
     model = agent.folder / "seed.model"
     agent.configure(f'{LIMITED}learner.name = "mlfsgd"\n{other}initial_model = "{model}"')

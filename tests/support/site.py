@@ -45,7 +45,7 @@ class Site:
     def teach(self, frames):
         """In one message, and wait until they have been processed."""
         self.send([frames])
-        self.ask("assets/pump1/labels", b"This is refused in its turn.")
+        self.label({"id": "refused in its turn", "start": 1.7e9, "end": 1.7e9, "labels": {"unknown": True}})
 
     def wait(self, topic, test=lambda value: True, after=None):
         """A message since the last `start`."""

@@ -67,7 +67,6 @@ class AssetRegistry:
         self.snapshot = asyncio.Lock()  # held while a second copy of a model exists
         self.threads = Worker("assets", _THREADS)
         self.on_events: Callable[[Asset, list[Event]], None] = lambda asset, events: None
-        self.on_altered: Callable[[Asset], None] = lambda asset: None
         self.on_feeds_changed: Callable[[], None] = lambda: None
         self._folder, self._topics, self._values, self._recordings = folder, topics, values, recordings
         self._diagnostics, self._writer = diagnostics, WriteBehind()
@@ -195,7 +194,6 @@ class AssetRegistry:
             asset.switch(settings, monitor, feed)
             asset.schedule.invalidate()
             asset.history.max_bytes = settings.history_bytes
-            self.on_altered(asset)
             if is_new:
                 feed.start()
                 self.on_feeds_changed()
