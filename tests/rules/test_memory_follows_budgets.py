@@ -35,7 +35,7 @@ class Device(Assets):
         frames = [{f"c{each}": number % 7 for each in range(readings)} for number in range(count)]
         monitor = self.registry.assets["wide"].monitor
         before = monitor.frames
-        with growth_under(20e6):  # As one array, 4,000 frames would be 16 MB, and it is copied several times.
+        with growth_under(40e6):  # As one array, 10,000 frames would take that much.
             self.run(self.feed("wide", frames))
         assert monitor.frames == before + count
 
@@ -50,7 +50,7 @@ def test_a_random_walk_over_messages_and_changes_of_config():
     tracemalloc.start()
     try:
         with closing(Device()) as device:
-            steps = [(device.message, count, chance.choice([1, 3, 40])) for count in (1, 300, 4000)]
+            steps = [(device.message, count, chance.choice([1, 3, 40])) for count in (1, 300, 10_000)]
             steps += [
                 (device.change_every_pump, channels, BUDGET - chance.randrange(2**16))
                 for channels in (["temp"], ["temp", "vib"], ["vib"])

@@ -186,10 +186,17 @@ def test_junk_on_every_inbound_topic_is_counted_and_the_next_frame_is_processed(
         for payload in junk:
             site.listener.publish(site.agent.topic(topic), payload, wait=False)
     site.send(pump.run(1))
-    health = site.health(lambda health: health["assets"]["pump1"]["frames"] == 1)
+    site.counted(1)
+
+    def refused(health):
+        return sum(count for name, count in health["counters"].items() if "requests_refused_" in name)
+
+    health = site.health(
+        lambda health: refused(health) >= 4 * len(junk) and health["assets"]["pump1"]["frames"]
+    )
     assert health["assets"]["pump1"]["counters"]["frames_refused"] == len(junk) - 1  # [] is no frames
     assert health["counters"]["messages_unrouted"] == len(junk)
-    assert sum(n for name, n in health["counters"].items() if "requests_refused_" in name) == 4 * len(junk)
+    assert refused(health) == 4 * len(junk)
     assert len(site.agent.log.splitlines()) < 50 and "\x1b" not in site.agent.log
 
 
