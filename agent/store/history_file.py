@@ -196,7 +196,8 @@ def stored_bytes(features: int) -> float:
     on_page = size if size <= PAGE - 35 else 489 + (size - 489) % (PAGE - 4)
     on_page = on_page if on_page <= PAGE - 35 else 489
     overflow_pages = -((on_page - size) // (PAGE - 4))
-    return PAGE * (overflow_pages + 1 / ((PAGE - 8) // (on_page + 12 + (size > 127) + 4 * bool(overflow_pages))))
+    cell = on_page + 12 + (size > 127) + 4 * bool(overflow_pages)  # with its key, length and pointers
+    return PAGE * (overflow_pages + 1 / ((PAGE - 8) // cell))
 
 
 def _memory(change: Change) -> int:
