@@ -43,8 +43,8 @@ on_both() {
 make_sysroot() {
     local arch=$1 root=$work/$1/root lib=$work/$1/root/usr/lib/${triplet[$1]}
     local packages=python3,libpython3-dev,libc6-dev,libstdc++6,tzdata
-    # PyPI has neither of these for 32-bit ARM.
-    [[ $arch == arm64 ]] || packages+=,python3-numpy,python3-msgpack
+    # PyPI has none of these for 32-bit ARM.
+    [[ $arch == arm64 ]] || packages+=,python3-numpy,python3-scipy,python3-msgpack
     rm -rf "${work:?}/$arch"
     mkdir -p "$work/$arch"
     mmdebstrap --quiet --variant=extract --architectures="$arch" --include="$packages" bookworm "$root"
@@ -72,8 +72,8 @@ cross_build() {
 
 add_libraries() {
     local arch=$1 site=$work/$1/site no_wheel='^$' wanted
-    [[ $arch == arm64 ]] || no_wheel='^(numpy|msgpack|msgspec)'
-    wanted=$(printf '%s\n' hypothesis pytest setuptools-scm; "$python" "$checkout/scripts/requirements.py" build modbus)
+    [[ $arch == arm64 ]] || no_wheel='^(numpy|scipy|msgpack|msgspec)'
+    wanted=$(printf '%s\n' hypothesis pytest scipy setuptools-scm; "$python" "$checkout/scripts/requirements.py" build modbus)
     [[ $wanted != "$(cat "$site/requirements.txt" 2>/dev/null)" ]] || return 0
     rm -rf "$site" "$work/$arch"/msgspec*
     grep -Ev "$no_wheel" <<<"$wanted" |
