@@ -78,12 +78,36 @@ def test_a_backlog_between_live_frames_is_not_running_time_and_silences_no_limit
     assert sender.monitor.state().ts == sender.wall
 
 
-def test_a_second_sender_whose_clock_lags_is_judged():
+@pytest.mark.parametrize("old_speed", [0, 1000])
+@pytest.mark.parametrize("live", [1, 5])
+def test_a_backlog_in_chunks_neither_clears_nor_delays_a_limit(live, old_speed):
+    sender = Sender(10, run={"channel": "speed", "above": 300})
+    sender.run(50)
+    backlog = sender.rows(600, speed=old_speed)
+    for chunk in np.split(backlog, 30):
+        sender.run(live, temp=150), sender.restart()
+        chunk[:, 1] = sender.wall
+        sender.send(chunk)
+    assert [change for change in sender.changes() if change[0] != "abnormal"] == [("limit:temp", "raised")]
+    assert sender.monitor.state().condition == "alarm"
+
+
+def test_a_backlog_silences_no_limit_of_a_sender_whose_frames_each_have_some_channels():
+    sender = Sender(10)
+    rows = sender.rows(120, temp=np.where(np.arange(120) < 20, 60, 150))
+    rows[::2, 2], rows[1::2, 3:] = np.nan, np.nan
+    sender.send(rows[:20]), sender.among_backlog(rows[20:], HOUR)
+    assert sender.changes() == [("limit:temp", "raised")]
+
+
+@pytest.mark.parametrize("every", [2, 10])
+def test_a_second_sender_whose_clock_lags_is_judged(every):
     sender = Sender(1)
 
     def send(temp):
         rows = sender.rows(100, temp=temp)
-        rows[::2, 2], rows[1::2, 3:], rows[1::2, 0] = np.nan, np.nan, rows[1::2, 0] - HOUR
+        second = np.arange(100) % every > 0
+        rows[~second, 2], rows[second, 3:], rows[second, 0] = np.nan, np.nan, rows[second, 0] - HOUR
         sender.send(rows)
 
     send(99), send(60)

@@ -23,7 +23,7 @@ from agent.monitor.events import AlarmChange, AlarmEvent, AlarmKind, AlarmStatus
 from agent.monitor.frames import Codes, Floats
 from agent.monitor.settings import MonitorSettings, Span
 from agent.monitor.signals.checks import Checked
-from agent.monitor.signals.timing_kernel import LATE, SHIFTING, STARTING, STEADY, STOPPED, UNGATED
+from agent.monitor.signals.timing_kernel import BEHIND, LATE, SHIFTING, STARTING, STEADY, STOPPED, UNGATED
 
 # The phase from which each kind of alarm is judged. Below it an alarm stays as it is: a worn bearing is not
 # mended by a night's stop.
@@ -145,7 +145,8 @@ class AlarmSet:
         raised, phases = np.empty(verdicts.shape, np.uint8), frames.phases
         if np.count_nonzero(frames.doubts):
             # A backlog may raise an alarm, but must not clear or delay what live frames show.
-            verdicts[(frames.doubts == LATE)[:, None] & (verdicts != RAISE)] = PAUSE
+            old = (frames.doubts == LATE) | (frames.doubts == BEHIND)
+            verdicts[old[:, None] & (verdicts != RAISE)] = PAUSE
             phases = np.where(frames.doubts == UNGATED, np.uint8(SHIFTING), phases)
         changes = debounce(
             verdicts, frames.elapsed, phases, self._judged_from, self._delays, self._debouncing, raised

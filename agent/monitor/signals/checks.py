@@ -28,7 +28,7 @@ class Checked:
     gaps: Floats  # (n,) seconds since the frame before, outages included
     steady_time: Floats  # (n,) never steps back, and leaps only over time that has surely passed
     unjudged: Floats  # (n,) from 0 to 1, at which the run gate and the regimes hide too much running
-    doubts: Codes  # (n,) 0, LATE or UNGATED
+    doubts: Codes  # (n,) 0, LATE, UNGATED or BEHIND
     phases: Codes  # (n,) STOPPED ... STEADY
     regimes: Codes  # (n,)
     given: Floats  # (n, signals) as they came, or derived from that
@@ -61,6 +61,7 @@ class SavedSignals(msgspec.Struct):
     sensors: Table
     values: Table | None = None
     live: Table | None = None
+    past_gate: list[float] = []
 
 
 def bounds(allowed: Range | None, unbounded: float) -> tuple[float, float]:
@@ -73,17 +74,19 @@ class Signals:
         self._inputs, self._signals = settings.inputs, settings.signals
         self.clock = Clock(*saved.clock) if saved else Clock()
         self.gate = PhaseGate(*saved.gate) if saved else PhaseGate()
+        self._past_gate = PhaseGate(*saved.past_gate) if saved else PhaseGate()
         self._sensors = _restored(saved.sensors if saved else None, SensorCheck.ROWS, self._inputs)
         self._values = _restored(saved.values if saved else None, ValueCheck.ROWS, self._inputs)
-        self._live = _restored(saved.live if saved else None, 1, self._inputs)
+        self._live = _restored(saved.live if saved else None, 2, self._inputs)
         self._derived = DerivedChannels(settings) if settings.derived else None
         self._last_readings = np.full(len(self._signals), np.nan)
 
         self._rules, sensors = _gate_rules(settings), settings.sensors
-        if not settings.run:
-            self.gate.running, self.gate.ungated, self.gate.starting_for = 1, 0, 0
-        if not settings.regime or self.gate.regime > len(self._rules.edges):
-            self.gate.regime, self.gate.shifting_for = -1, 0
+        for gate in (self.gate, self._past_gate):
+            if not settings.run:
+                gate.running, gate.ungated, gate.starting_for = 1, 0, 0
+            if not settings.regime or gate.regime > len(self._rules.edges):
+                gate.regime, gate.shifting_for = -1, 0
         self._gate_is_derived = max(self._rules.run_column, self._rules.regime_column) >= len(self._inputs)
 
         low, high = np.array(
@@ -117,11 +120,11 @@ class Signals:
         if readings.shape != (count, len(self._inputs)) or len(frames.arrival) != count:
             raise ValueError(f"expected {count} frames of {len(self._inputs)} readings, not {readings.shape}")
         self.clock.advance(times, np.array(frames.arrival, dtype=np.float64), doubts)
-        mark_superseded(readings, doubts, self._live[0])
+        mark_superseded(readings, doubts, *self._live)
         health = np.zeros(readings.shape, np.uint8)
         self._value_check.check(readings, health)  # before the gate, which an error value must not move
         gating = self._derived.values(readings) if self._derived and self._gate_is_derived else readings
-        self.gate.advance(self._rules, gating, elapsed, doubts, phases, regimes, unjudged)
+        self.gate.advance(self._rules, self._past_gate, gating, elapsed, doubts, phases, regimes, unjudged)
         self._sensor_check.check(readings, elapsed, phases, health)
         given = frames.readings
         if self._derived:
@@ -135,8 +138,10 @@ class Signals:
         self._sensors[:] = 0
 
     def saved(self) -> SavedSignals:
-        tables = (Table(self._inputs, state) for state in (self._sensors, self._values, self._live))
-        return SavedSignals(list(astuple(self.clock)), list(astuple(self.gate)), *tables)
+        states = self._sensors, self._values, self._live
+        sensors, values, live = (Table(self._inputs, state) for state in states)
+        clock, gate, past_gate = (list(astuple(each)) for each in (self.clock, self.gate, self._past_gate))
+        return SavedSignals(clock, gate, sensors, values, live, past_gate)
 
 
 def _gate_rules(settings: MonitorSettings) -> GateRules:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import cython
 from cython.cimports.libc.math import NAN, fabs, floor, fmax, fmin, isnan
 
+from agent.monitor.signals.timing_kernel import BEHIND, LATE
 from agent.times import CALENDAR_END, CALENDAR_START
 
 # The rows of the times that `Clock.advance` fills.
@@ -20,6 +21,8 @@ _elapsed = cython.declare(cython.Py_ssize_t, ELAPSED)
 _gap = cython.declare(cython.Py_ssize_t, GAP)
 _steady_time = cython.declare(cython.Py_ssize_t, STEADY_TIME)
 
+_late = cython.declare(cython.uchar, LATE)
+_behind = cython.declare(cython.uchar, BEHIND)
 _calendar_start = cython.declare(cython.double, CALENDAR_START)
 _calendar_end = cython.declare(cython.double, CALENDAR_END)
 _hour = cython.declare(cython.double, 3600)
@@ -27,6 +30,7 @@ _day = cython.declare(cython.double, 86400)
 _frames_to_believe = cython.declare(cython.double, 4)  # in a row, that the sender's clock has been set
 _likely_gap = cython.declare(cython.double, 31 * 86400)
 _unlikely_date = cython.declare(cython.double, 2 * 365 * 86400)  # how far from its arrival
+_longest_round = cython.declare(cython.double, 512)  # in frames, of a sender that sends channels in turn
 
 
 @cython.final
@@ -65,8 +69,12 @@ class Clock:
     last_gap: cython.double = 0
     slow_gap: cython.double = 0  # the shorter of the last two
 
+    left: cython.double = NAN  # the time that was last stepped back from, and its arrival
+    left_at: cython.double = NAN
+    left_live: cython.double = 0  # whether frames are likely to go on from there
+
     def advance(
-        self, times: cython.double[:, ::1], arrival: cython.double[::1], late: cython.uchar[::1]
+        self, times: cython.double[:, ::1], arrival: cython.double[::1], doubts: cython.uchar[::1]
     ) -> None:
         """Rewrite the row STAMP as Unix time, and fill the others; see `Checked`. They start as zeros."""
         row: cython.Py_ssize_t
@@ -77,8 +85,9 @@ class Clock:
             self.steps_back += time < self.previous
             self.leaps += time - self.previous > fmax(self._limit(), _hour)
             self.previous = times[_stamp, row] = time
-            late[row] = not self._place(time, arrival[row], times, row)
-            times[_ts, row] = self.now if late[row] else time
+            placed: cython.bint = self._place(time, arrival[row], times, row)
+            doubts[row] = _behind * self._is_behind(arrival[row]) if placed else _late
+            times[_ts, row] = time if placed else self.now
             times[_steady_time, row] = self.now - self.skew
 
     def patience(self) -> float:
@@ -91,6 +100,11 @@ class Clock:
     def _limit(self) -> cython.double:
         """A longer gap is a leap."""
         return _hour if isnan(self.interval) else fmax(60, 10 * self.interval)
+
+    @cython.cfunc
+    def _is_behind(self, arrival: cython.double) -> cython.bint:
+        """Whether `now` is in a backlog. Once live frames are overdue, it is a clock that was set back."""
+        return self.left_live != 0 and self.now < self.left and 0 <= arrival - self.left_at <= self._limit()
 
     @cython.cfunc
     def _read(self, stamp: cython.double, arrival: cython.double) -> cython.double:
@@ -184,6 +198,10 @@ class Clock:
                 self.other = time
                 return False
             left: cython.double = self.now  # If this is a backlog, live frames will go on from there.
+            if not self._is_behind(arrival):
+                came_back: cython.bint = left > self.left and arrival - self.left_at < _hour
+                self.left_live = came_back or fabs(left - arrival) < _day
+                self.left, self.left_at = left, self.moved_at
             passed = times[_elapsed, row] = fmin(fmax(arrival - self.moved_at, 0), self._limit())
             self._move(time, passed, arrival)
             self.other, self.presumed = left, 0
@@ -250,22 +268,35 @@ class Clock:
 
 
 def mark_superseded(
-    readings: cython.double[:, ::1], late: cython.uchar[::1], live: cython.double[::1]
+    readings: cython.double[:, ::1],
+    doubts: cython.uchar[::1],
+    missed: cython.double[::1],
+    patience: cython.double[::1],
 ) -> None:
-    """Leave only those frames `late` that have no channel which the last frame in step lacked.
+    """Take back the doubt about frames from a second sender, whose clock differs.
 
-    Any other is taken to be from a second sender, whose clock differs, and keeps just those channels.
-    `live` has the channels of that last frame.
+    It is known by channels that frames in step no longer bring; of a LATE frame, just those are kept.
+    `missed` counts the frames in step since each channel's last reading, and `patience` how many may pass.
     """
     row: cython.Py_ssize_t
     channel: cython.Py_ssize_t
     for row in range(readings.shape[0]):
-        if not late[row]:
+        own: cython.int = 0
+        shared: cython.int = 0
+        for channel in range(readings.shape[1]):
+            if isnan(readings[row, channel]):
+                missed[channel] += not doubts[row]
+            elif not doubts[row]:
+                patience[channel] = min(max(2 * missed[channel], patience[channel] - 1), _longest_round)
+                missed[channel] = 0
+            elif missed[channel] > patience[channel]:
+                own += 1
+            else:
+                shared += 1
+        if own and doubts[row] == _late:
+            doubts[row] = 0
             for channel in range(readings.shape[1]):
-                live[channel] = not isnan(readings[row, channel])
-            continue
-        for channel in range(readings.shape[1]):
-            late[row] &= live[channel] != 0 or isnan(readings[row, channel])
-        for channel in range(readings.shape[1]):
-            if live[channel] and not late[row]:
-                readings[row, channel] = NAN
+                if missed[channel] <= patience[channel]:
+                    readings[row, channel] = NAN
+        elif own and own >= shared:  # A backlog, too, may have a slow channel's reading.
+            doubts[row] = 0

@@ -1,22 +1,28 @@
 """The per-frame loop that gives each frame its phase and its regime."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any
 
 import cython
-from cython.cimports.libc.math import NAN, fabs, isnan
+from cython.cimports.libc.math import INFINITY, NAN, fabs, isnan
 
 # A frame's phase. Only a steady frame is judged against the baseline.
 STOPPED, STARTING, SHIFTING, STEADY = range(4)
-# What is in doubt about a frame: it is out of step with the asset's time, or nothing says that it is stopped.
-LATE, UNGATED = 1, 2
+# What is in doubt about a frame: it is out of step with the asset's time, nothing says that it is stopped, or
+# it is part of a backlog that comes while live frames go on.
+LATE, UNGATED, BEHIND = 1, 2, 3
 
 _stopped = cython.declare(cython.uchar, STOPPED)
 _starting = cython.declare(cython.uchar, STARTING)
 _shifting = cython.declare(cython.uchar, SHIFTING)
 _steady = cython.declare(cython.uchar, STEADY)
+_late = cython.declare(cython.uchar, LATE)
+_behind = cython.declare(cython.uchar, BEHIND)
 _ungated = cython.declare(cython.uchar, UNGATED)
 _frames_to_creep_over = cython.declare(cython.double, 8)
+_backlog_over = cython.declare(cython.double, 3600)
 _repaid = cython.declare(cython.double, 10)  # To be judged for a tenth of the running time is enough.
 
 
@@ -60,10 +66,12 @@ class PhaseGate:
     across_frames: cython.double = 0  # since then
     across_for: cython.double = 0
     unsettled_for: cython.double = 0  # running time that went unjudged, less what judging has made up for
+    since_backlog: cython.double = INFINITY
 
     def advance(
         self,
         rules: GateRules,
+        past: PhaseGate,
         readings: cython.double[:, ::1],
         elapsed: cython.double[::1],
         doubts: cython.uchar[::1],
@@ -71,7 +79,10 @@ class PhaseGate:
         regimes: cython.uchar[::1],
         unjudged: cython.double[::1],
     ) -> None:
-        """Fill `phases`, `regimes` and `unjudged`, which is 1 once the gate has hidden too much running."""
+        """Fill `phases`, `regimes` and `unjudged`, which is 1 once the gate has hidden too much running.
+
+        A backlog goes through the gate `past`, so that an old stop does not make live frames settle again.
+        """
         row: cython.Py_ssize_t
         edges: cython.double[::1] = rules.edges
         deadbands: cython.double[::1] = rules.deadbands
@@ -79,24 +90,29 @@ class PhaseGate:
         patience: cython.double = max(1800, 4 * settle)
         for row in range(readings.shape[0]):
             run: cython.double = readings[row, rules.run_column] if rules.run_column >= 0 else NAN
-            if doubts[row]:  # A late frame says nothing of how the machine is now.
+            gate: PhaseGate = past if doubts[row] == _behind else self
+            if doubts[row] == _late:  # A late frame says nothing of how the machine is now.
                 least: cython.uchar = _starting if run > rules.above else _stopped
                 phases[row] = _stopped if run <= rules.above else min(max(self._phase(), least), _shifting)
             else:
-                self.starting_for -= elapsed[row]
-                self.shifting_for -= elapsed[row]
+                if gate is past and self.since_backlog > _backlog_over:
+                    past.running, past.starting_for = self.running, self.starting_for
+                    past.regime, past.shifting_for = self.regime, self.shifting_for
+                self.since_backlog = 0 if gate is past else self.since_backlog + elapsed[row]
+                gate.starting_for -= elapsed[row]
+                gate.shifting_for -= elapsed[row]
                 if rules.run_column >= 0:
-                    self._follow_run(rules, run, elapsed[row])
+                    gate._follow_run(rules, run, elapsed[row])
                 if rules.regime_column >= 0 and not isnan(readings[row, rules.regime_column]):
-                    self._follow_band(
+                    gate._follow_band(
                         rules, edges, deadbands, readings[row, rules.regime_column], elapsed[row]
                     )
-                phases[row], doubts[row] = self._phase(), _ungated * (self.ungated != 0)
+                phases[row], doubts[row] = gate._phase(), doubts[row] or _ungated * (self.ungated != 0)
                 if phases[row] == _steady:
-                    self.unsettled_for = max(self.unsettled_for - _repaid * elapsed[row], 0)
-                elif self.running:
-                    self.unsettled_for = min(self.unsettled_for + min(elapsed[row], settle), patience)
-            regimes[row] = cython.cast(cython.uchar, max(self.regime, 0))
+                    gate.unsettled_for = max(gate.unsettled_for - _repaid * elapsed[row], 0)
+                elif gate.running:
+                    gate.unsettled_for = min(gate.unsettled_for + min(elapsed[row], settle), patience)
+            regimes[row] = cython.cast(cython.uchar, max(gate.regime, 0))
             lost: cython.bint = self.ungated != 0 and self.unread_for >= rules.longest_stop
             unjudged[row] = 1 if lost else self.unsettled_for / patience
 
