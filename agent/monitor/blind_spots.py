@@ -31,7 +31,9 @@ def has_nothing_to_judge(baseline: Baseline, regime: int) -> bool:
 def _of_clock(signals: Signals) -> dict[str, str]:
     clock = signals.clock
     if clock.stopped:
-        return {"clock": "the sender's clock has stopped, so frames are timed by their arrival, if they have one"}
+        return {
+            "clock": "the sender's clock has stopped, so frames are timed by their arrival, if they have one"
+        }
     if clock.now < clock.latest - _LONGEST_BACKLOG:
         return {
             "clock": f"the sender's clock has gone back from {iso(clock.latest)} to {iso(clock.now)[:7]}, "
@@ -46,8 +48,8 @@ def _of_stop(settings: MonitorSettings, signals: Signals) -> dict[str, str]:
         return {}
     if gate.ungated:
         return {
-            "stop": f"{run.channel} has given no reading since it said that the machine stood, so a start "
-            "would go unseen; only high limits are judged"
+            "stop": f"{run.channel} has given no reading that can be true since it said that the machine "
+            "stood, so a start would go unseen; only high limits are judged"
         }
     above = [
         name

@@ -138,3 +138,10 @@ def test_a_channel_that_never_comes_is_a_problem_and_then_an_alarm():
     sender.run(700, vib=np.nan)
     assert sender.changes() == [("sensor:vib", "raised")]
     assert "no reading" not in sender.problems
+
+
+def test_a_run_sensor_whose_wire_breaks_is_not_taken_for_a_stop():
+    sender = learnt(run=RUN, sensors={"ranges": {"speed": {"low": -50, "high": 1500}}})
+    sender.run(40, speed=-375, temp=150)
+    assert sender.changes() == [("limit:temp", "raised")]
+    assert "speed has given no reading that can be true" in sender.problems

@@ -16,6 +16,7 @@ from agent.monitor.signals.values_kernel import LARGEST_READING, ValueCheck
 from agent.times import seconds
 
 _EDGE_DEADBAND = 0.02  # of a regime's edge; at most a quarter of the way to the next
+_ZERO_ERROR = 0.25  # of `run.above`; a sound sensor may read a little below its range at rest
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,6 +150,8 @@ def _gate_rules(settings: MonitorSettings) -> GateRules:
     if run:
         rules.run_column, rules.above = settings.signals.index(run.channel), run.above
         rules.start_settle, rules.longest_stop = seconds(run.settle), seconds(run.longest_stop)
+        low = bounds(settings.sensors.ranges.get(run.channel), np.inf)[0]
+        rules.lowest = min(low, run.above, 0) - _ZERO_ERROR * abs(run.above)
         rules.silent_frames, rules.silent_seconds = Span.of(settings.sensors.silent_after)
     if regime:
         rules.regime_column, rules.shift_settle = (

@@ -36,6 +36,7 @@ class GateRules:
     above: cython.double = 0
     start_settle: cython.double = 0
     longest_stop: cython.double = 1
+    lowest: cython.double = -INFINITY  # that the run channel can truly read
     silent_frames: cython.double = 0
     silent_seconds: cython.double = 0
     regime_column: cython.int = -1
@@ -127,7 +128,9 @@ class PhaseGate:
     @cython.cfunc
     def _follow_run(self, rules: GateRules, reading: cython.double, elapsed: cython.double) -> cython.void:
         self.stopped_for = 0 if self.running else self.stopped_for + elapsed
-        if isnan(reading):
+        if not reading >= rules.lowest:
+            # A broken wire reads below the range, but so may a machine at rest: the stop is in doubt.
+            self.running *= not reading <= rules.above
             self.unread_frames += 1
             self.unread_for += elapsed
             self.ungated = (
