@@ -145,3 +145,11 @@ def test_a_run_sensor_whose_wire_breaks_is_not_taken_for_a_stop():
     sender.run(40, speed=-375, temp=150)
     assert sender.changes() == [("limit:temp", "raised")]
     assert "speed has given no reading that can be true" in sender.problems
+
+
+@pytest.mark.parametrize(("key", "gate", "other_speed"), [("run", RUN, 0), ("regime", REGIME, 1400)])
+def test_a_shortened_settling_time_holds_at_once(key, gate, other_speed):
+    sender = learnt(**{key: gate | {"settle": "5d"}})
+    sender.run(5, speed=other_speed), sender.run(5), sender.restart(**{key: gate})
+    sender.run(30, temp=150)
+    assert {"abnormal", "limit:temp"} <= {*sender.monitor.state().alarms}

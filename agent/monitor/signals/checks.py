@@ -84,8 +84,10 @@ class Signals:
 
         self._rules, sensors = _gate_rules(settings), settings.sensors
         for gate in (self.gate, self._past_gate):
+            gate.starting_for = min(gate.starting_for, self._rules.start_settle)
+            gate.shifting_for = min(gate.shifting_for, self._rules.shift_settle)
             if not settings.run:
-                gate.running, gate.ungated, gate.starting_for = 1, 0, 0
+                gate.running, gate.ungated = 1, 0
             if not settings.regime or gate.regime > len(self._rules.edges):
                 gate.regime, gate.shifting_for = -1, 0
         self._gate_is_derived = max(self._rules.run_column, self._rules.regime_column) >= len(self._inputs)
