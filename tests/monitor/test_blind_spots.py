@@ -153,3 +153,9 @@ def test_a_shortened_settling_time_holds_at_once(key, gate, other_speed):
     sender.run(5, speed=other_speed), sender.run(5), sender.restart(**{key: gate})
     sender.run(30, temp=150)
     assert {"abnormal", "limit:temp"} <= {*sender.monitor.state().alarms}
+
+
+def test_a_limit_that_is_passed_in_a_stop_is_said_though_the_last_frame_lacks_its_channel():
+    sender = learnt(run=RUN)
+    sender.run(30, speed=0, temp=np.where(np.arange(30) % 2, np.nan, 150))
+    assert "temp is above its limit" in sender.problems

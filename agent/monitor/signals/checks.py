@@ -133,7 +133,9 @@ class Signals:
         if self._derived:
             given, (readings, health) = self._derived.values(given), self._derived.checked(readings, health)
         if count and not self.gate.running:
-            self._last_readings = np.where(np.isnan(readings[-1]), self._last_readings, readings[-1])
+            rows = count - 1 - np.isnan(readings[::-1]).argmin(axis=0)  # Frames may each have some channels.
+            last = readings[rows, np.arange(len(rows))]
+            self._last_readings = np.where(np.isnan(last), self._last_readings, last)
         timing = stamps, ts, elapsed, gaps, steady_time, unjudged, doubts, phases, regimes
         return Checked(*timing, given, readings, health, frames.labels)
 
