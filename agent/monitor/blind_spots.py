@@ -61,7 +61,7 @@ def _of_stop(settings: MonitorSettings, signals: Signals) -> dict[str, str]:
             "stop": f"{run.channel} says that the machine stands, so nothing is judged, but {_listed(above)} "
             f"is above its limit; check the sensor of {run.channel}"
         }
-    if gate.stopped_for >= seconds(run.longest_stop):
+    if gate.idle_for >= seconds(run.longest_stop):
         return {
             "stop": f"{run.channel} has said for longer than run.longest_stop that the machine stands, so "
             "nothing is judged; check that sensor, or raise the setting"

@@ -159,3 +159,11 @@ def test_a_limit_that_is_passed_in_a_stop_is_said_though_the_last_frame_lacks_it
     sender = learnt(run=RUN)
     sender.run(30, speed=0, temp=np.where(np.arange(30) % 2, np.nan, 150))
     assert "temp is above its limit" in sender.problems
+
+
+def test_a_spike_on_a_dead_run_sensor_does_not_excuse_a_long_stop():
+    sender = learnt(run=RUN)
+    sender.run(4 * 1440, speed=np.where(np.arange(4 * 1440) % 1440, 0, 900))
+    assert "longer than run.longest_stop" in sender.problems
+    sender.run(10), sender.run(10, speed=0)
+    assert not sender.problems

@@ -68,6 +68,7 @@ class PhaseGate:
     across_for: cython.double = 0
     unsettled_for: cython.double = 0  # running time that went unjudged, less what judging has made up for
     since_backlog: cython.double = INFINITY
+    idle_for: cython.double = 0  # the stops since a start last settled, which a spike does not
 
     def advance(
         self,
@@ -109,6 +110,8 @@ class PhaseGate:
                         rules, edges, deadbands, readings[row, rules.regime_column], elapsed[row]
                     )
                 phases[row], doubts[row] = gate._phase(), doubts[row] or _ungated * (self.ungated != 0)
+                if phases[row] >= _shifting:
+                    gate.idle_for = 0
                 if phases[row] == _steady:
                     gate.unsettled_for = max(gate.unsettled_for - _repaid * elapsed[row], 0)
                 elif gate.running:
@@ -128,6 +131,7 @@ class PhaseGate:
     @cython.cfunc
     def _follow_run(self, rules: GateRules, reading: cython.double, elapsed: cython.double) -> cython.void:
         self.stopped_for = 0 if self.running else self.stopped_for + elapsed
+        self.idle_for += 0 if self.running else elapsed
         if not reading >= rules.lowest:
             # A broken wire reads below the range, but so may a machine at rest: the stop is in doubt.
             self.running *= not reading <= rules.above
