@@ -12,13 +12,23 @@ _COOLED_AFTER = 600.0  # Heat soaks through a machine that has just stopped.
 _LONGEST_BACKLOG = 30 * 86400.0
 
 
-def blind_spots(settings: MonitorSettings, signals: Signals, baseline: Baseline) -> dict[str, str]:
+def blind_spots(
+    settings: MonitorSettings, signals: Signals, baseline: Baseline, abnormal: bool
+) -> dict[str, str]:
+    """`abnormal` is whether that alarm is raised."""
     regime = signals.regime
     found = _of_clock(signals) | _of_stop(settings, signals)
     if unheard := signals.unheard:
         found["unheard"] = f"no reading of {_listed(unheard)} has come yet; check the name, unless it is slow"
     if baseline.severity(regime) is not None and (waiting := baseline.unjudged(regime)):
         found["no baseline"] = f"abnormal does not watch {_listed(waiting)} yet, for want of a baseline"
+    gate = signals.gate
+    steady = gate.running and max(gate.starting_for, gate.shifting_for) <= 0
+    if abnormal and steady and baseline.severity(regime) is None:
+        found["alarm without baseline"] = (
+            "abnormal was raised under another band or other settings, so it cannot clear, and no baseline "
+            "is learnt for these; dismiss it once the machine is sound, or rebaseline"
+        )
     if has_nothing_to_judge(baseline, regime):
         found["nothing to judge"] = "abnormal watches no channel: each is context, a counter or a category"
     return found

@@ -102,7 +102,8 @@ class Monitor:
     @property
     def problems(self) -> dict[str, str]:
         """What keeps frames from being judged or learnt, and needs a person."""
-        found = self._failures.problems | blind_spots(self.settings, self._signals, self._baseline)
+        abnormal = self._alarm_set.alarms["abnormal"].raised
+        found = self._failures.problems | blind_spots(self.settings, self._signals, self._baseline, abnormal)
         return (
             found
             | self._baseline.problems(self._signals.regime)

@@ -167,3 +167,12 @@ def test_a_spike_on_a_dead_run_sensor_does_not_excuse_a_long_stop():
     assert "longer than run.longest_stop" in sender.problems
     sender.run(10), sender.run(10, speed=0)
     assert not sender.problems
+
+
+@pytest.mark.parametrize("change", [{"regime": REGIME}, {"channels": ["a", "b", "c"], "limits": {}}])
+def test_an_alarm_that_keeps_a_new_baseline_from_being_learnt_is_said_to(change):
+    sender = learnt()
+    sender.run(30, vib=9), sender.restart(**change), sender.run(500)
+    assert "it cannot clear" in sender.problems
+    sender.monitor.dismiss("abnormal"), sender.run(500)
+    assert (sender.monitor.state().condition, sender.problems) == ("normal", "")
