@@ -191,3 +191,17 @@ def test_a_backlog_does_not_lengthen_the_wait_for_long():
     rows[:, 1] = sender.wall
     sender.send(rows), sender.run(600)
     assert sender.monitor.tick(61)
+
+
+@pytest.mark.parametrize("error", [-400 * DAY, 400 * DAY])
+def test_a_device_whose_clock_was_wrong_for_a_while_is_none_the_worse(error):
+    sender = Sender(60)
+    rows = sender.rows(60)
+    rows[:, 0] = np.nan
+    rows[20:40, 1] += error
+    sender.send(rows[:20]), sender.monitor.shelve("abnormal", DAY), sender.send(rows[20:])
+    assert (sender.monitor.state().ts, sender.problems) == (sender.wall, "")
+    if error < 0:
+        assert sender.monitor.alarm("abnormal").shelved_until == pytest.approx(
+            rows[19, 1] + DAY, abs=600, rel=0
+        )

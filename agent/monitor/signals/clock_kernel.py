@@ -72,6 +72,8 @@ class Clock:
     left: cython.double = NAN  # the time that was last stepped back from, and its arrival
     left_at: cython.double = NAN
     left_live: cython.double = 0  # whether frames are likely to go on from there
+    latest_at: cython.double = NAN  # the arrival at `latest`
+    leapt_from: cython.double = NAN  # `latest` before it last moved by more than a day
 
     def advance(
         self, times: cython.double[:, ::1], arrival: cython.double[::1], doubts: cython.uchar[::1]
@@ -203,6 +205,8 @@ class Clock:
                 self.left_live = came_back or fabs(left - arrival) < _day
                 self.left, self.left_at = left, self.moved_at
             passed = times[_elapsed, row] = fmin(fmax(arrival - self.moved_at, 0), self._limit())
+            if self.leapt_from <= time and self.latest > arrival + _day:  # The device's clock had leapt too.
+                self.latest = NAN
             self._move(time, passed, arrival)
             self.other, self.presumed = left, 0
 
@@ -225,6 +229,8 @@ class Clock:
             live: cython.bint = not isnan(arrival - self.moved_at)
             self.batch = fmin(fmax(self.batch + gap - 2 * waited, 0), _hour) * live
             old_ground: cython.bint = live and self.now <= self.latest
+            if self.moved_at < self.latest_at <= arrival:  # The device's clock is right again.
+                waited = fmin(waited, limit)
             passed = fmax(fmin(gap, waited), self._beyond_latest(time)) if old_ground else gap
             self._move(time, passed, arrival)
         elif waited > limit:  # The stamps change, but get nowhere.
@@ -264,7 +270,9 @@ class Clock:
         self.skew += time - self.now - passed
         self.now, self.moved_at = time, arrival
         if not (time <= self.latest or time > arrival + _day):
-            self.latest, self.latest_skew = time, self.skew
+            if time > self.latest + _day:
+                self.leapt_from = self.latest
+            self.latest, self.latest_skew, self.latest_at = time, self.skew, arrival
 
 
 def mark_superseded(
