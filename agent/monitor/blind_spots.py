@@ -3,10 +3,12 @@
 The sentences hold no running figures, so that each is news only once.
 """
 
+import math
+
 from agent.monitor.baseline.baseline import Baseline
 from agent.monitor.settings import MonitorSettings
 from agent.monitor.signals.checks import Signals
-from agent.times import iso, seconds
+from agent.times import CALENDAR_START, iso, seconds
 
 _COOLED_AFTER = 600.0  # Heat soaks through a machine that has just stopped.
 _LONGEST_BACKLOG = 30 * 86400.0
@@ -40,7 +42,8 @@ def has_nothing_to_judge(baseline: Baseline, regime: int) -> bool:
 
 def _of_clock(signals: Signals) -> dict[str, str]:
     clock = signals.clock
-    if clock.stopped:
+    # A board that sleeps between frames sends the same millis() each time, and loses nothing by that.
+    if clock.stopped and (clock.stamp >= CALENDAR_START or math.isnan(clock.moved_at)):
         return {
             "clock": "the sender's clock has stopped, so frames are timed by their arrival, if they have one"
         }

@@ -205,3 +205,9 @@ def test_a_device_whose_clock_was_wrong_for_a_while_is_none_the_worse(error):
         assert sender.monitor.alarm("abnormal").shelved_until == pytest.approx(
             rows[19, 1] + DAY, abs=600, rel=0
         )
+
+
+def test_a_board_that_sleeps_between_frames_has_no_stopped_clock():
+    arrival = START + 60 * np.arange(100.0)
+    ts, monitor = times(150, arrival)
+    assert (ts, monitor.problems) == (pytest.approx(arrival, abs=2, rel=0), {})
