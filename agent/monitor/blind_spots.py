@@ -59,7 +59,7 @@ def _of_stop(settings: MonitorSettings, signals: Signals) -> dict[str, str]:
     run, gate = settings.run, signals.gate
     if not run or gate.running:
         return {}
-    if gate.ungated:
+    if gate.in_doubt():
         return {
             "stop": f"{run.channel} has given no reading that can be true since it said that the machine "
             "stood, so a start would go unseen; only high limits are judged"
@@ -69,7 +69,7 @@ def _of_stop(settings: MonitorSettings, signals: Signals) -> dict[str, str]:
         for name, limit in settings.limits.items()
         if limit.high is not None and signals.last_reading(name) > limit.high
     ]
-    if above and gate.stopped_for >= max(seconds(run.settle), _COOLED_AFTER):
+    if above and not gate.ungated and gate.stopped_for >= max(seconds(run.settle), _COOLED_AFTER):
         return {
             "stop": f"{run.channel} says that the machine stands, so nothing is judged, but {_listed(above)} "
             f"is above its limit; check the sensor of {run.channel}"

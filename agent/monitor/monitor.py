@@ -239,9 +239,9 @@ class Monitor:
         )
         conditions: list[tuple[Condition, bool]] = [
             ("no-data", not self.frames or self._alarm_set.alarms["no-data"].raised),
-            ("stopped", not (gate.running or gate.ungated)),
+            ("stopped", not (gate.running or gate.in_doubt() or (gate.ungated and active))),
             ("alarm", any(alarms[name].kind not in ("warning", "not-judged") for name in active)),
-            ("not-judged", alarms["not-judged"].raised or bool(gate.ungated) or unwatched),
+            ("not-judged", alarms["not-judged"].raised or gate.in_doubt() or unwatched),
             ("warning", bool(active)),
             ("learning", progress < 1 or self._baseline_alarms.unfamiliar),
             ("normal", True),

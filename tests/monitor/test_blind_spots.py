@@ -176,3 +176,14 @@ def test_an_alarm_that_keeps_a_new_baseline_from_being_learnt_is_said_to(change)
     assert "it cannot clear" in sender.problems
     sender.monitor.dismiss("abnormal"), sender.run(500)
     assert (sender.monitor.state().condition, sender.problems) == ("normal", "")
+
+
+def test_a_run_channel_that_is_silent_in_every_stop_is_no_problem_and_silences_no_limit():
+    sender = learnt(run=RUN)
+    for _ in range(3):
+        sender.run(60), sender.run(1, speed=0), sender.run(600, speed=np.nan)
+    assert (sender.monitor.state().condition, sender.problems, sender.changes()) == ("stopped", "", [])
+    sender.run(5, speed=np.nan, temp=150)
+    assert sender.monitor.state().condition == "alarm"
+    sender.run(3 * 1440, speed=np.nan)
+    assert sender.monitor.state().condition == "not-judged"

@@ -23,6 +23,7 @@ _behind = cython.declare(cython.uchar, BEHIND)
 _ungated = cython.declare(cython.uchar, UNGATED)
 _frames_to_creep_over = cython.declare(cython.double, 8)
 _backlog_over = cython.declare(cython.double, 3600)
+_stops_to_habit = cython.declare(cython.double, 2)
 _repaid = cython.declare(cython.double, 10)  # To be judged for a tenth of the running time is enough.
 
 
@@ -69,6 +70,7 @@ class PhaseGate:
     unsettled_for: cython.double = 0  # running time that went unjudged, less what judging has made up for
     since_backlog: cython.double = INFINITY
     idle_for: cython.double = 0  # the stops since a start last settled, which a spike does not
+    silent_stops: cython.double = 0  # in a row, in which the run channel was silent until the next start
 
     def advance(
         self,
@@ -120,6 +122,10 @@ class PhaseGate:
             lost: cython.bint = self.ungated != 0 and self.unread_for >= rules.longest_stop
             unjudged[row] = 1 if lost else self.unsettled_for / patience
 
+    def in_doubt(self) -> bool:
+        """Whether the run channel is silent in a stop, unless that is its habit, as when sent on change."""
+        return bool(self.ungated and self.silent_stops < _stops_to_habit)
+
     @cython.cfunc
     def _phase(self) -> cython.uchar:
         if not self.running:
@@ -146,6 +152,7 @@ class PhaseGate:
         running: cython.bint = reading > rules.above
         if running and not self.running:
             self.starting_for = rules.start_settle
+            self.silent_stops = self.silent_stops + 1 if self.ungated else 0
         elif running == (self.running != 0):
             self.usual_unread = max(self.unread_frames, 0.5 * self.usual_unread)
         self.running, self.ungated, self.unread_frames, self.unread_for = running, 0, 0, 0
