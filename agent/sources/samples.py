@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from agent.sources.shaping import MAX_DEPTH, MAX_NAME
+from agent.times import CALENDAR_START
 from firmware_bridge.values import is_number
 
 # Keys in lower case and without underscores. Where an object has several of one role, the first counts.
@@ -58,17 +59,21 @@ class SampleFinder:
             key: value
             for key, value in message.items()
             if key in keys
-            or (type(value) in (int, float, bool) and _plain(key) not in _ROLES)
+            or (type(value) in (int, float, bool) and not _describes_a_tag(key, value))
             or (type(value) is dict and _plain(key) not in _ROLES and not self.find({key: value}))
         }
 
-    def _within(self, node: Any, key: str, prefix: str, sent: Any, depth: int) -> Iterator[Sample]:
+    def _within(
+        self, node: Any, key: str, prefix: str, sent: Any, depth: int, listed: bool = True
+    ) -> Iterator[Sample]:
         """`key` is the name that `node` stands under, and `prefix` names the device that it belongs to."""
         if type(node) is not dict or depth > MAX_DEPTH:
             return
         parts = _parts(node)
         ids = _ids(node) if "id" in parts else ()
-        if sample := self._sample(node, parts, ids, key, sent, depth):
+        sample = self._sample(node, parts, ids, key, sent, depth)
+        # A meter's {"p": 4, "q": 1, "v": 230} is no tag, though one in a list may give its range.
+        if sample and (listed or not self._guessing or not _has_other_numbers(node)):
             yield sample._replace(ids=tuple(prefix + name for name in sample.ids)) if prefix else sample
             return
         if "time" in parts:
@@ -84,7 +89,7 @@ class SampleFinder:
             return
         for name, value in node.items():
             if type(value) is dict:
-                yield from self._within(value, name[:MAX_NAME], prefix, sent, depth + 1)
+                yield from self._within(value, name[:MAX_NAME], prefix, sent, depth + 1, listed=False)
             elif type(value) is list and value and dict in (type(value[0]), type(value[-1])):
                 for item in value:
                     if ids and type(item) is dict and "id" not in _parts(item):  # one tag's samples
@@ -191,8 +196,21 @@ def _is_only_a_tag(node: dict[str, Any], parts: Parts) -> bool:
         return False
     if parts["id"][1] == "id" and "quality" not in parts and parts.get("value", _ABSENT)[1] == "value":
         return False
-    numbers = (key for key, value in node.items() if type(value) in (int, float))
-    return all(_plain(key) in _ROLES for key in numbers)
+    return not _has_other_numbers(node)
+
+
+def _has_other_numbers(node: dict[str, Any]) -> bool:
+    """A tag that was never read has the time 0, and a frame's own `ts` may be an uptime."""
+    return any(
+        type(value) in (int, float) and not _describes_a_tag(key, value or CALENDAR_START) and key != "ts"
+        for key, value in node.items()
+    )
+
+
+def _describes_a_tag(key: str, number: float) -> bool:
+    """A small number under `t` or `time` is a temperature or an uptime."""
+    role, _ = _ROLES.get(_plain(key), ("", 0))
+    return number >= CALENDAR_START if role == "time" else bool(role)
 
 
 def _single(value: Any) -> Any:

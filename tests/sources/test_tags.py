@@ -217,6 +217,25 @@ def test_a_frame_that_resembles_a_tag_stays_a_frame(frame):
     assert TopicFeed()([frame]) == TopicFeed()(frame) == feed_for("value", "v")(frame) == [frame]
 
 
+@pytest.mark.parametrize(
+    ("readings", "names"),
+    [
+        ({"a": 1, "grid": {"p": 4, "q": 5, "v": 230}}, {"a", "grid.p", "grid.q", "grid.v"}),
+        ({"a": 1, "flow": {"q": 5, "p": 2}}, {"a", "flow.q", "flow.p"}),
+        ({"m": {"name": "pump", "v": 230, "amps": 2}}, {"m.v", "m.amps"}),
+        ({"id": "node1", "v": 230, "t": 21.5}, {"v", "t"}),
+    ],
+)
+def test_readings_spelt_like_a_tag_s_parts_stay_in_a_log(readings, names, tmp_path):
+    log = read_logs(tmp_path, "\n".join(json.dumps({"ts": T + row} | readings) for row in range(3)))
+    assert log.channels.keys() == names
+
+
+def test_an_uptime_beside_tags_is_a_log_s_time(tmp_path):
+    lines = [json.dumps({"time": 10 * row, "a": {"value": row, "status": "ok"}}) for row in range(3)]
+    assert read_logs(tmp_path, "\n".join(lines)).ts == [0, 10, 20]
+
+
 def alarms(messages, *channels):
     feed, settings = feed_for(*channels), MonitorSettings(list(channels))
     builder = FrameBuilder(settings)
