@@ -77,7 +77,12 @@ class TagReader:
         """The frames that a message completes, or None if it is to be read as a frame or a list of them."""
         if self._is_frame(message) or not (samples := self._finder.find(message)):
             return None
+        if type(message) is list and self._has_own_readings(message[0]):
+            return self._read_each(message, now)
         known = [(channel, sample) for sample in samples if (channel := self._channel(sample))]
+        beside = self._beside_tags(message) if type(message) is dict else {}
+        if beside and not samples[0].alone:  # A frame's list of alerts may name its channels too.
+            known = [pair for pair in known if type(beside.get(pair[0])) not in (int, float)]
         if not known:
             return self._about_others(message, samples)
         readings = [self._reading(channel, sample) for channel, sample in known]
@@ -88,8 +93,8 @@ class TagReader:
         frames = list(self._assemble(readings, now, samples[0].alone))
         for channel, sample in known:
             self._note_quality(channel, sample)
-        if frames and type(message) is dict:
-            frames[-1] = self._beside_tags(message) | frames[-1]
+        if frames and beside:
+            frames[-1] = beside | frames[-1]
         return list(map(nest_labels, frames))
 
     def remember(self, message: Any) -> None:
@@ -110,6 +115,22 @@ class TagReader:
         for key in self._path:
             first = first.get(key) if type(first) is dict else None
         return type(first) in (int, float)
+
+    def _has_own_readings(self, item: Any) -> bool:
+        """Whether a list's item has readings of its own, and so is a message by itself."""
+        if type(item) is not dict or any(sample.alone for sample in self._finder.find(item)):
+            return False
+        return bool(self._beside_tags(item).keys() - FRAME_KEYS)
+
+    def _read_each(self, messages: list[Any], now: float) -> list[Frame]:
+        frames: list[Frame] = []
+        for message in messages:
+            try:
+                read = self.read(message, now) if type(message) is dict else None
+                frames += [self._shaper.shape(message)] if read is None else read
+            except InputError as error:
+                self._complain(str(error))
+        return frames
 
     def _channel(self, sample: Sample) -> str | None:
         if not sample.ids:

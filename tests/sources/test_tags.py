@@ -236,6 +236,16 @@ def test_an_uptime_beside_tags_is_a_log_s_time(tmp_path):
     assert read_logs(tmp_path, "\n".join(lines)).ts == [0, 10, 20]
 
 
+@pytest.mark.parametrize("configured", [True, False])
+def test_a_list_inside_a_frame_neither_replaces_nor_displaces_its_readings(configured):
+    def frame(row, name):
+        return {"ts": T + row, "temp": row, "alerts": [{"name": name, "value": 99}]}
+
+    feed = feed_for("temp", "door") if configured else TopicFeed()
+    frames = feed(frame(0, "temp")) + feed([frame(1, "door"), 7, frame(2, "temp"), frame(3, "door")])
+    assert [(each["ts"], each["temp"]) for each in frames] == [(T + row, row) for row in range(4)]
+
+
 def alarms(messages, *channels):
     feed, settings = feed_for(*channels), MonitorSettings(list(channels))
     builder = FrameBuilder(settings)
