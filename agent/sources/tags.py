@@ -64,11 +64,11 @@ class TagReader:
         self._finder = SampleFinder(self._source.good_quality, guessing=channels is None)
         self._open, self._full = channels is None, False
         fields = self._source.fields
-        self._channels = {name: name for name in channels or ()} | {tag: name for name, tag in fields.items()}
+        self._channels = {fields.get(name, name): name for name in (*(channels or ()), *fields)}
         self._readings = self._channels.keys() - {fields.get(key, key) for key in FRAME_KEYS}
         self._path = min(self._readings, default="").split(".")  # of a channel, were it in a nested frame
-        self._roots = {*FRAME_KEYS, *self._channels, *(name.partition(".")[0] for name in self._channels)}
         self._names = kept = {*FRAME_KEYS, *self._channels.values()}
+        self._roots = {root for name in (*kept, *self._channels) for root in (name, name.partition(".")[0])}
         self._tags = {name: tag for name, tag in self._tags.items() if name in kept}
         self._aliases = {alias: name for alias, name in self._aliases.items() if name in kept}
         self._pending, self._awaited = {}, set()

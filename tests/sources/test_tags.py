@@ -246,6 +246,10 @@ def test_a_list_inside_a_frame_neither_replaces_nor_displaces_its_readings(confi
     assert [(each["ts"], each["temp"]) for each in frames] == [(T + row, row) for row in range(4)]
 
 
+def test_a_tag_with_a_channel_s_name_is_not_mixed_with_the_one_that_fields_gives_it():
+    assert feed_for("temp", fields={"temp": "temp2"})(said(0, temp=20, temp2=70)) == [{"ts": T, "temp": 70}]
+
+
 def alarms(messages, *channels):
     feed, settings = feed_for(*channels), MonitorSettings(list(channels))
     builder = FrameBuilder(settings)
