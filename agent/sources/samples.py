@@ -1,5 +1,6 @@
 """Finding the samples in a gateway's message: each tag's id, value, quality and time, however spelt."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ _SPELLINGS = {
     "quality": "quality q qualitycode qc statuscode status good",
     "time": "sourcetimestamp t ts timestamp time datetime servertimestamp",
     "map": "values",
+    "device": "device devicename deviceid",
     "alias": "alias",
     "null": "isnull",
     "properties": "properties",
@@ -38,6 +40,7 @@ class Sample(NamedTuple):
     bad_quality: str | None = None
     alias: int | None = None  # Sparkplug names a tag once, and then gives only this
     alone: bool = False  # whether it is the whole message
+    place: str = ""  # the device or the keys that it stands under, each with a dot after it
 
 
 class SampleFinder:
@@ -49,9 +52,9 @@ class SampleFinder:
 
     def find(self, message: Any) -> list[Sample]:
         if type(message) is not list:
-            return list(self._within(message, "", "", None, 0))
-        found = (sample for item in message for sample in self._within(item, "", "", None, 0))
-        return [sample._replace(alone=False) if sample.alone else sample for sample in found]
+            return _kept_apart(list(self._within(message, "", "", "", None, 0)))
+        found = (sample for item in message for sample in self._within(item, "", "", "", None, 0))
+        return _kept_apart([sample._replace(alone=False) if sample.alone else sample for sample in found])
 
     def other_readings(self, message: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
         """A message's `keys`, and the numbers and objects in it that have nothing to do with its tags."""
@@ -64,14 +67,16 @@ class SampleFinder:
         }
 
     def _within(
-        self, node: Any, key: str, prefix: str, sent: Any, depth: int, listed: bool = True
+        self, node: Any, key: str, prefix: str, place: str, sent: Any, depth: int, listed: bool = True
     ) -> Iterator[Sample]:
         """`key` is the name that `node` stands under, and `prefix` names the device that it belongs to."""
         if type(node) is not dict or depth > MAX_DEPTH:
             return
         parts = _parts(node)
         ids = _ids(node) if "id" in parts else ()
-        sample = self._sample(node, parts, ids, key, sent, depth)
+        if owner := _owner(parts):
+            place = f"{owner}."
+        sample = self._sample(node, parts, ids, key, place, sent, depth)
         # A meter's {"p": 4, "q": 1, "v": 230} is no tag, though one in a list may give its range.
         if sample and (listed or not self._guessing or not _has_other_numbers(node)):
             yield sample._replace(ids=tuple(prefix + name for name in sample.ids)) if prefix else sample
@@ -83,23 +88,35 @@ class SampleFinder:
             device = f"{key}." if key and "map" in parts else ""
             for name, value in table.items():
                 if type(value) is dict:
-                    yield from self._within(value, name, prefix + device, sent, depth + 1)
+                    yield from self._within(value, name, prefix + device, place, sent, depth + 1)
                 else:
-                    yield Sample((prefix + device + name,), value, sent=sent)
+                    yield Sample((prefix + device + name,), value, sent=sent, place=place)
             return
+        if ids and not owner and parts["id"][1] in ("name", "displayname"):  # an `id` may be the message's
+            place = f"{(owner := ids[0])}."
+        elif not owner and not listed:
+            place = f"{place}{key}."[-MAX_NAME:]
         for name, value in node.items():
             if type(value) is dict:
-                yield from self._within(value, name[:MAX_NAME], prefix, sent, depth + 1, listed=False)
+                yield from self._within(value, name[:MAX_NAME], prefix, place, sent, depth + 1, listed=False)
             elif type(value) is list and value and dict in (type(value[0]), type(value[-1])):
+                within = place if owner else f"{place}{name}."[-MAX_NAME:]
                 for item in value:
                     if ids and type(item) is dict and "id" not in _parts(item):  # one tag's samples
-                        yield from self._within(item, ids[0], prefix, sent, depth + 1)
+                        yield from self._within(item, ids[0], prefix, place, sent, depth + 1)
                     else:
                         device = f"{prefix}{ids[0]}."[:MAX_NAME] if ids and depth else prefix
-                        yield from self._within(item, name[:MAX_NAME], device, sent, depth + 1)
+                        yield from self._within(item, name[:MAX_NAME], device, within, sent, depth + 1)
 
     def _sample(
-        self, node: dict[str, Any], parts: Parts, ids: tuple[str, ...], key: str, sent: Any, depth: int
+        self,
+        node: dict[str, Any],
+        parts: Parts,
+        ids: tuple[str, ...],
+        key: str,
+        place: str,
+        sent: Any,
+        depth: int,
     ) -> Sample | None:
         if self._guessing and not depth and not _is_only_a_tag(node, parts):
             return None
@@ -126,7 +143,7 @@ class SampleFinder:
             if self._guessing and time is None and "quality" not in parts:
                 return None
             ids = (key,)
-        return Sample(ids, None if is_null else _single(value), time, sent, bad, alias, not depth)
+        return Sample(ids, None if is_null else _single(value), time, sent, bad, alias, not depth, place)
 
     def _bad_quality(self, parts: Parts) -> str | None:
         _, key, quality = parts.get("quality", _ABSENT)
@@ -172,6 +189,24 @@ def _ids(node: dict[str, Any]) -> tuple[str, ...]:
             if type(name) in (str, int) and name != "":
                 found.append((type(name) is int, rank, str(name)[:MAX_NAME]))
     return tuple(name for _, _, name in sorted(found))
+
+
+def _owner(parts: Parts) -> str:
+    device = parts.get("device", _ABSENT)[2]
+    return str(device)[:MAX_NAME] if type(device) in (str, int) else ""
+
+
+def _kept_apart(samples: list[Sample]) -> list[Sample]:
+    """An id that stands in several places is several machines' tags, and each is named with its place."""
+    if len({sample.place for sample in samples}) < 2:
+        return samples
+    places = Counter(ids for ids, _ in {(sample.ids, sample.place) for sample in samples})
+    return [
+        sample._replace(ids=tuple(sample.place + name for name in sample.ids))
+        if places[sample.ids] > 1
+        else sample
+        for sample in samples
+    ]
 
 
 def _table(parts: Parts) -> dict[str, Any] | None:

@@ -135,7 +135,8 @@ class TagReader:
     def _channel(self, sample: Sample) -> str | None:
         if not sample.ids:
             return self._aliases.get(sample.alias or 0)
-        channel = next((self._channels[name] for name in sample.ids if name in self._channels), None)
+        names = (sample.place + sample.ids[0], *sample.ids)
+        channel = next((self._channels[name] for name in names if name in self._channels), None)
         if channel is None and self._open and 0 < len(sample.ids[0]) <= _LONGEST_TEXT:
             channel = self._admit(sample.ids[0])
         if sample.alias is not None:

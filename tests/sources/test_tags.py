@@ -250,6 +250,27 @@ def test_a_tag_with_a_channel_s_name_is_not_mixed_with_the_one_that_fields_gives
     assert feed_for("temp", fields={"temp": "temp2"})(said(0, temp=20, temp2=70)) == [{"ts": T, "temp": 70}]
 
 
+MACHINES = {
+    "keys": lambda tags: {name: {"temp": {"value": v, "quality": 192}} for name, v in tags.items()},
+    "lists": lambda tags: {name: [{"tag": "temp", "value": v}] for name, v in tags.items()},
+    "devices": lambda tags: {
+        "devices": [{"deviceId": name, "tags": [{"tag": "temp", "value": v}]} for name, v in tags.items()]
+    },
+    "names": lambda tags: [{"name": name, "tags": [{"tag": "temp", "value": v}]} for name, v in tags.items()],
+    "on each tag": lambda tags: [{"device": name, "tag": "temp", "value": v} for name, v in tags.items()],
+}
+
+
+@pytest.mark.parametrize("message", MACHINES.values(), ids=MACHINES)
+def test_machines_whose_tags_share_an_id_are_kept_apart(message):
+    both, feed = message({"a": 1, "b": 50}), TopicFeed()
+    assert feed(both) + feed(message({"b": 51})) == [{"a.temp": 1, "b.temp": 50}, {"a.temp": 1, "b.temp": 51}]
+    feed = feed_for("temp", fields={"temp": "b.temp"})
+    assert feed(both) + feed(message({"a": 2})) + feed(message({"b": 51})) == [{"temp": 50}, {"temp": 51}]
+    with pytest.raises(InputError, match=r"a\.temp.*b\.temp"):
+        feed_for("temp")(both)
+
+
 def alarms(messages, *channels):
     feed, settings = feed_for(*channels), MonitorSettings(list(channels))
     builder = FrameBuilder(settings)
