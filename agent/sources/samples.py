@@ -1,5 +1,6 @@
 """Finding the samples in a gateway's message: each tag's id, value, quality and time, however spelt."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ _SPELLINGS = {
     "id": "tag tagname tagpath tagid id name displayname nodeid path key itemid item point variable topic",
     "value": "value v val qualifiedvalue doublevalue floatvalue intvalue longvalue booleanvalue stringvalue "
     "body data payload",
-    "quality": "quality q qualitycode qc statuscode status good",
+    "quality": "quality q qualitycode qc statuscode status good isgood valid isvalid",
     "time": "sourcetimestamp t ts timestamp time datetime servertimestamp",
     "map": "values",
     "device": "device devicename deviceid",
@@ -27,7 +28,10 @@ _ROLES = {
     key: (role, rank) for role, keys in _SPELLINGS.items() for rank, key in enumerate(keys.split(), start=1)
 }
 _GOOD_WORDS = ("good", "ok", "true", "valid")
-_BAD_WORDS = ("bad", "uncertain", "err", "stale", "fail", "false", "invalid", "offline", "timeout")
+_is_bad_status = re.compile(
+    r"(?<![a-z])(?<!no[ _])"
+    r"(?:bad|uncertain|err|stale|fail|false|invalid|offline|time[d _]*out|(?:dis|not[ _]?)connected)"
+).search
 
 Parts = dict[str, tuple[int, str, Any]]  # by role: the key's rank, its plain spelling, and what it holds
 
@@ -261,7 +265,7 @@ def _is_good(key: str, quality: str) -> bool:
         code = int(float(quality)) if is_number(quality) else int(quality, 0)
     except (ValueError, OverflowError):
         # A `status` may as well be "running" or "high".
-        return not quality.startswith(_BAD_WORDS) if key == "status" else quality.startswith(_GOOD_WORDS)
+        return not _is_bad_status(quality) if key == "status" else quality.startswith(_GOOD_WORDS)
     if key in ("statuscode", "status"):
         return 0 <= code < 2**30
     return code == 3 if key == "qc" and code < 4 else code == 1 or 192 <= code <= 255

@@ -145,7 +145,13 @@ def test_a_sparkplug_alias_stands_for_the_name_at_birth():
             [False, 0, 24, 64, "Bad", "Uncertain", "", []],
         ),
         ("StatusCode", [0, 0x00960000, "Good", "0x0"], [0x80000000, 0x40000000, -(2**31), "0x80310000"]),
-        ("status", ["running", "OK", 0], ["BadTimeout", "error"]),
+        (
+            "status",
+            ["running", "OK", 0, "no error", "override"],
+            ["BadTimeout", "error", "Comm Failure", "NOT_CONNECTED", "disconnected"],
+        ),
+        ("valid", [True, 1], [False, 0]),
+        ("isGood", [True], [False]),
     ],
 )
 def test_qualities(key, good, bad):
