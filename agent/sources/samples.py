@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from agent.sources.shaping import MAX_DEPTH, MAX_NAME
 from agent.times import CALENDAR_START
+from firmware_bridge.decoder import MAX_FIELDS
 from firmware_bridge.values import is_number
 
 # Keys in lower case and without underscores. Where an object has several of one role, the first counts.
@@ -27,6 +28,9 @@ _SPELLINGS = {
 _ROLES = {
     key: (role, rank) for role, keys in _SPELLINGS.items() for rank, key in enumerate(keys.split(), start=1)
 }
+_TELLING_ROLES = ("value", "quality", "map", "null", "properties")  # every sample has one
+_CONTAINERS = frozenset((dict, list))
+_LONGEST_IDLE_KEY = 64
 _GOOD_WORDS = ("good", "ok", "true", "valid")
 _is_bad_status = re.compile(
     r"(?<![a-z])(?<!no[ _])"
@@ -53,6 +57,27 @@ class SampleFinder:
     def __init__(self, good_quality: Collection[object] = (), *, guessing: bool = False) -> None:
         self._good = {str(quality).lower() for quality in good_quality}
         self._guessing = guessing
+        self._idle_keys: set[str] = set()  # seen before, and never enough to make an object a tag
+
+    def may_find(self, node: Any, depth: int = 0) -> bool:
+        """Rules out most frames by their keys alone, in a few calls to C."""
+        if type(node) is not dict:
+            return type(node) is list and not depth and any(self.may_find(item, 1) for item in node)
+        if not self._idle_keys.issuperset(node):
+            for key in node.keys() - self._idle_keys:
+                if _ROLES.get(_plain(key), ("",))[0] in _TELLING_ROLES:
+                    return True
+                if len(self._idle_keys) < MAX_FIELDS and len(key) <= _LONGEST_IDLE_KEY:
+                    self._idle_keys.add(key)
+        if _CONTAINERS.isdisjoint(map(type, node.values())):
+            return False
+        for value in node.values():
+            if type(value) is dict:
+                if depth > MAX_DEPTH or self.may_find(value, depth + 1):
+                    return True
+            elif type(value) is list and value and dict in (type(value[0]), type(value[-1])):
+                return True
+        return False
 
     def find(self, message: Any) -> list[Sample]:
         if type(message) is not list:

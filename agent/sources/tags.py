@@ -75,7 +75,9 @@ class TagReader:
 
     def read(self, message: Any, now: float = math.nan) -> list[Frame] | None:
         """The frames that a message completes, or None if it is to be read as a frame or a list of them."""
-        if self._is_frame(message) or not (samples := self._finder.find(message)):
+        if not self._finder.may_find(message) or self._is_frame(message):
+            return None
+        if not (samples := self._finder.find(message)):
             return None
         if type(message) is list and self._has_own_readings(message[0]):
             return self._read_each(message, now)

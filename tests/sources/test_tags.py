@@ -12,6 +12,7 @@ from agent.errors import InputError
 from agent.monitor.frames import FrameBuilder
 from agent.monitor.monitor import Monitor
 from agent.monitor.settings import MonitorSettings
+from agent.sources.samples import SampleFinder
 from agent.times import iso
 from tests.sources.commands import listening, run
 from tests.sources.test_through_the_agent import frames_counted
@@ -275,6 +276,12 @@ def test_machines_whose_tags_share_an_id_are_kept_apart(message):
     assert feed(both) + feed(message({"a": 2})) + feed(message({"b": 51})) == [{"temp": 50}, {"temp": 51}]
     with pytest.raises(InputError, match=r"a\.temp.*b\.temp"):
         feed_for("temp")(both)
+
+
+def test_frames_with_no_tag_s_key_are_not_searched(monkeypatch):
+    monkeypatch.setattr(SampleFinder, "find", None)
+    frame = {"ts": T, "id": "m1", "motor": {"amps": [1, 2]}, "labels": {"leak": False}}
+    assert len(TopicFeed()(frame) + TopicFeed()([frame, frame])) == 3
 
 
 def alarms(messages, *channels):
