@@ -28,7 +28,7 @@ _DATE = re.compile(
     r"(\d{1,4}|[a-z]{3,9})([-/. ]) ?(\d{1,2}|[a-z]{3,9})[-/., ] ?(\d{1,4})\.?"
 )
 _CLOCK = re.compile(
-    r"(\d\d?):([0-5]\d)(?::((?:[0-5]\d|60)(?:[.,]\d+)?))?\s*(?:([ap])\.?m\.?)?\s*(?:z|utc|gmt)?"
+    r"(\d\d?):([0-5]\d)(?::((?:[0-5]\d|60)(?:[.,]\d+|:\d{3})?))?\s*(?:([ap])\.?m\.?)?\s*(?:z|utc|gmt)?"
     r"(?:([-+])(0\d|1[0-4]):?([0-5]\d)?)?"
 )
 _HOUR = re.compile(r"\d\d?:")
@@ -87,7 +87,7 @@ def time_of_day(text: str) -> float:
     hours, minutes, seconds, half, sign, zone_hours, zone_minutes = clock.groups("")
     hour = int(hours) % 12 + 12 * (half == "p") if half else int(hours)
     zone = int(sign + "1") * (int(zone_hours or 0) * 60 + int(zone_minutes or 0))
-    return (hour * 60 + int(minutes) - zone) * 60 + float(seconds.replace(",", ".") or 0)
+    return (hour * 60 + int(minutes) - zone) * 60 + float(seconds.replace(",", ".").replace(":", ".") or 0)
 
 
 def _parse(text: str, order: str | None, given: bool) -> float:

@@ -21,7 +21,7 @@ LATE, LEAK = 4_090_000_000, {"leak": True}
 CLEAR = [
     *("%Y-%m-%dT%H:%M:%S%z", "%Y-%m-%d %H:%M:%S.000 %z", "%Y%m%d_%H%M%S%z", "%a, %d %b %Y %H:%M:%S %z"),
     *("%Y-%m-%d %H:%M", "%Y/%m/%d %H:%M UTC", "%d.%m.%Y %H:%M", "%b %d, %Y %I:%M %p", "%a %b %e %H:%M:%S %Y"),
-    *("%Y%m%d%H%M", "%Y%m%d%H%M%S", "%Y%m%d_%H%M", "%d-%b-%y %H:%M"),
+    *("%Y%m%d%H%M", "%Y%m%d%H%M%S", "%Y%m%d_%H%M", "%d-%b-%y %H:%M", "%Y-%m-%d %H:%M:%S:000"),
     *("%Y-%m-%d", "%Y%m%d", "%d %B %Y", "%G-W%V-%u"),
 ]
 IN_ORDER = {
