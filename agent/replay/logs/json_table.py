@@ -30,6 +30,7 @@ LIST_CELL = "[...]"
 _BATCH = 2048
 _MOST_REMARKS = 20
 _NUMBERS = frozenset((float, int, bool, type(None)))
+_decode_json = msgspec.json.Decoder().decode
 
 
 @dataclass
@@ -55,6 +56,7 @@ class JsonTable(LogTable):
     def __init__(self, file: LogFile, asset: MonitorSettings | None = None) -> None:
         self.file, self._asset = file, asset
         self._source = asset.source if isinstance(asset, AssetConfig) else Source()
+        self._renamed = [pair for pair in self._source.fields.items() if pair[0] != "ts"]
         self._may_have_tags, self._has_tags = True, False
         keys: dict[str, None] = {}
         labels: list[Label] = []
@@ -124,6 +126,8 @@ class JsonTable(LogTable):
             if frames is not None:
                 self._has_tags = True
                 return frames
+        if type(value) is dict:
+            return [value]
         items: list[Any] = value if type(value) is list else [value]
         objects = [item for item in items if type(item) is dict]
         if len(objects) < len(items):
@@ -143,8 +147,8 @@ class JsonTable(LogTable):
             except ValueError as error:
                 batch.refused.append((line, f"this is not a label: {error!s:.200}"))
         else:
-            for channel, sent_as in self._source.fields.items():
-                if sent_as in record and channel not in record and channel != "ts":
+            for channel, sent_as in self._renamed:
+                if sent_as in record and channel not in record:
                     record[channel] = record.pop(sent_as)
             batch.lines.append(line)
             batch.frames.append(record)
@@ -174,7 +178,7 @@ class JsonTable(LogTable):
 
 def _decode(text: str) -> Any:
     try:
-        return msgspec.json.decode(text)
+        return _decode_json(text)
     except msgspec.DecodeError:
         return json.loads(mend_json(text.encode()))  # it gives an error's column
 
