@@ -11,7 +11,7 @@ from agent.monitor.signals.checks import Signals
 from agent.times import CALENDAR_START, iso, seconds
 
 _COOLED_AFTER = 600.0  # Heat soaks through a machine that has just stopped.
-_LONGEST_BACKLOG = 30 * 86400.0
+_LONGEST_BACKLOG = 2 * 86400.0
 
 
 def blind_spots(
@@ -21,7 +21,11 @@ def blind_spots(
     regime = signals.regime
     found = _of_clock(signals) | _of_stop(settings, signals)
     if unheard := signals.unheard:
-        found["unheard"] = f"no reading of {_listed(unheard)} has come yet; check the name, unless it is slow"
+        found["unheard"] = (
+            f"no readings of {_listed(unheard)} are coming; unless it is slow, check its name and sensor"
+        )
+    if signals.frozen and signals.gate.running:
+        found["frozen"] = "no reading has changed for a day; the sender may be repeating old ones"
     if baseline.severity(regime) is not None and (waiting := baseline.unjudged(regime)):
         found["no baseline"] = f"abnormal does not watch {_listed(waiting)} yet, for want of a baseline"
     gate = signals.gate

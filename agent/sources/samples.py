@@ -34,7 +34,8 @@ _LONGEST_IDLE_KEY = 64
 _GOOD_WORDS = ("good", "ok", "true", "valid")
 _is_bad_status = re.compile(
     r"(?<![a-z])(?<!no[ _])"
-    r"(?:bad|uncertain|err|stale|fail|false|invalid|offline|time[d _]*out|(?:dis|not[ _]?)connected)"
+    r"(?:bad|uncertain|err|stale|fail|sensor[ _]?fault|false|invalid|offline"
+    r"|time[d _]*out|(?:dis|not[ _]?)connected)"
 ).search
 
 Parts = dict[str, tuple[int, str, Any]]  # by role: the key's rank, its plain spelling, and what it holds

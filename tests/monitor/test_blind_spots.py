@@ -124,17 +124,31 @@ def test_an_asset_with_nothing_but_a_counter_is_not_normal():
     assert "nothing to judge" in monitor.problems
 
 
-@pytest.mark.parametrize("first", [0, 59])
-def test_an_hourly_channel_among_quick_ones_is_never_called_silent(first):
+@pytest.mark.parametrize(("first", "every"), [(0, 60), (59, 60), (0, 1440)])
+def test_a_slow_channel_among_quick_ones_is_never_called_silent(first, every):
     rng = np.random.default_rng(0)
-    oil = np.where(np.arange(3000) % 60 == first, rng.normal(size=3000), np.nan)
-    assert not call_outs(watch({"temp": rng.normal(size=3000), "oil": oil}, 60)[1])
+    oil = np.where(np.arange(6000) % every == first, rng.normal(size=6000), np.nan)
+    assert not call_outs(watch({"temp": rng.normal(size=6000), "oil": oil}, 60)[1])
+
+
+def test_a_sender_that_freezes_before_its_habits_are_known_is_a_problem():
+    readings = np.random.default_rng(0).normal(size=(2, 2000))
+    assert not watch(dict(zip("ab", readings, strict=True)), 60)[0].problems
+    readings[:, 30:] = readings[:, [29]]
+    assert "frozen" in watch(dict(zip("ab", readings, strict=True)), 60)[0].problems
+
+
+def test_a_channel_may_be_said_to_have_no_error_values():
+    rng = np.random.default_rng(0)
+    readings = {"temp": rng.normal(size=100), "status": np.repeat([1, 65535], 50)}
+    assert [event.alarm for event in call_outs(watch(readings)[1])] == ["sensor:status"]
+    assert not call_outs(watch(readings, sensors={"error_values": {"status": []}})[1])
 
 
 def test_a_channel_that_never_comes_is_a_problem_and_then_an_alarm():
     sender = Sender(10)
     sender.run(40, vib=np.nan)
-    assert "no reading of vib has come yet" in sender.problems
+    assert "no readings of vib are coming" in sender.problems
     sender.run(700, vib=np.nan)
     assert sender.changes() == [("sensor:vib", "raised")]
     assert "no reading" not in sender.problems

@@ -397,7 +397,7 @@ def test_frames_go_to_a_port():
         ("--interval 0", "interval"),
         ("--interval 1s", "31,536,000 frames"),
         ("--duration soon", "not a duration"),
-        ("--start 1980-01-01", "between"),
+        ("--start 1980-01-01", "from late 2001"),
         ("pump.xlsx", ".csv or .jsonl"),
         ("--mqtt", "--device"),
         ("pump.csv --mqtt", "only one"),

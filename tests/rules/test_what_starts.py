@@ -103,7 +103,8 @@ def test_check_refuses_files_that_a_start_could_not_use(tmp_path, text, cause, s
 def test_check_names_the_missing_modbus_extra(tmp_path, monkeypatch):
     for name in ["pymodbus", *(name for name in sys.modules if name.startswith("pymodbus"))]:
         monkeypatch.setitem(sys.modules, name, None)
-    monkeypatch.delitem(sys.modules, "agent.sources.modbus", raising=False)
+    for name in [name for name in sys.modules if name.startswith("agent.sources.modbus.")]:
+        monkeypatch.delitem(sys.modules, name)
     (file := tmp_path / "ihomer.toml").write_text(
         'device = "pi"\n[assets.a]\nchannels = ["x"]\n'
         'source.modbus = { host = "127.0.0.1", registers.x = { address = 1 } }'

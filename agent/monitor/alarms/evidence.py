@@ -16,6 +16,7 @@ from agent.monitor.settings import MonitorSettings
 from agent.monitor.signals.checks import bounds
 from agent.monitor.signals.sensors_kernel import ERROR_VALUE, OUT_OF_RANGE, SILENT, STUCK, SUSPECT
 from agent.monitor.signals.timing_kernel import SHIFTING, STARTING, STEADY, STOPPED, UNGATED
+from agent.monitor.signals.values_kernel import LARGEST_READING
 
 _MOST_CHANNELS = 5
 _SENSOR_NOTES = {
@@ -133,6 +134,7 @@ class Explainer:
             float(self._judgement.frames.given[row, column]),
             self._usual(signals, row, column),
         )
+        value = value if abs(value) <= LARGEST_READING else math.nan  # a sender's mark for no reading
         sigma = round((value - expected + step) / spread, 1)
         return Evidence(signals[column], _finite(value), _finite(expected - step), _finite(sigma), note)
 

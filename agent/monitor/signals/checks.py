@@ -95,7 +95,9 @@ class Signals:
         low, high = np.array(
             [bounds(sensors.ranges.get(name), LARGEST_READING) for name in self._inputs], float
         ).T.copy()
-        self._value_check = ValueCheck(self._values, low, high, _own_error_values(settings))
+        listed = sensors.error_values if isinstance(sensors.error_values, dict) else {}
+        doubted = np.array([listed.get(name) != [] for name in self._inputs], np.uint8)
+        self._value_check = ValueCheck(self._values, low, high, _own_error_values(settings), doubted)
         youth = Span(settings.baseline.frames, seconds(settings.baseline.duration))
         patience = Span.of(sensors.stuck_after), Span.of(sensors.silent_after)
         self._sensor_check = SensorCheck(
@@ -108,8 +110,12 @@ class Signals:
 
     @property
     def unheard(self) -> list[str]:
-        """The channels that have given no reading, and are not yet called silent."""
+        """The channels that have long given no reading, and are not yet called silent."""
         return [self._inputs[column] for column in self._sensor_check.unheard()]
+
+    @property
+    def frozen(self) -> bool:
+        return bool(self._sensor_check.frozen())
 
     def last_reading(self, name: str) -> float:
         return float(self._last_readings[self._signals.index(name)])

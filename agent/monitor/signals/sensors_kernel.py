@@ -15,7 +15,10 @@ _doubted = cython.declare(cython.uchar, DOUBTED)
 _stuck = cython.declare(cython.uchar, STUCK)
 _silent = cython.declare(cython.uchar, SILENT)
 _lively_from = cython.declare(cython.double, 50)  # changes; fewer say too little of a channel's habits
-_first_wait = cython.declare(cython.double, 7200)  # for a channel whose pace is not known: it may be hourly
+# For a channel whose pace is not known: it may be hourly, or even daily.
+_first_wait = cython.declare(cython.double, 7200)
+_second_wait = cython.declare(cython.double, 2 * 86400)
+_frozen_after = cython.declare(cython.double, 86400)
 
 
 @cython.final
@@ -85,25 +88,39 @@ class SensorCheck:
                     )
 
     def unheard(self) -> list[int]:
-        """The channels that would be silent by now, were they not given time for a first reading."""
+        """The channels that would be silent by now, were they not given time to show their pace."""
         return [
             channel
             for channel in range(self.first_burst)
-            if self.changes[channel] + self.repeats[channel] == 0
+            if self._awaited(channel)
             and self._long_gap(channel)
-            and self._awaited(channel)
+            and (self._readings(channel) == 0 or self.age[channel] - self.heard_at[channel] > _first_wait)
         ]
+
+    def frozen(self) -> bool:
+        """Whether no channel has changed for a day, which no one sensor's habit can excuse."""
+        channel: cython.Py_ssize_t
+        for channel in range(self.age.shape[0]):
+            if self.age[channel] - self.changed_at[channel] < _frozen_after:
+                return False
+        return True
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def _readings(self, channel: cython.Py_ssize_t) -> cython.double:
+        """Exact up to two."""
+        return self.changes[channel] + self.repeats[channel]
 
     @cython.cfunc
     @cython.exceptval(check=False)
     def _awaited(self, channel: cython.Py_ssize_t) -> cython.bint:
         """It takes two readings to know how often they come."""
-        readings: cython.double = self.changes[channel] + self.repeats[channel]
+        readings: cython.double = self._readings(channel)
         if readings >= 2:
             return False
-        if self._young(channel) and (readings != 0 or channel >= self.first_burst):
+        if channel >= self.first_burst and self._young(channel):
             return True
-        return self.age[channel] - self.heard_at[channel] < _first_wait
+        return self.age[channel] - self.heard_at[channel] < (_second_wait if readings else _first_wait)
 
     @cython.cfunc
     @cython.exceptval(check=False)

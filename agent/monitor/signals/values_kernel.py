@@ -37,7 +37,8 @@ _memory = cython.declare(cython.double, 256)  # the readings that make up a chan
 class ValueCheck:
     """Judges each value against its channel's recent past. `state` is (ROWS, inputs), and starts as zeros.
 
-    `own_errors` has a row of the site's error values for each input, padded with NaN.
+    `own_errors` has a row of the site's error values for each input, padded with NaN. `doubted` is 0 for an
+    input on which the well-known ones are true readings.
     """
 
     ROWS = 6
@@ -51,12 +52,13 @@ class ValueCheck:
     low: cython.double[::1]
     high: cython.double[::1]
     own_errors: cython.double[:, ::1]
+    doubted: cython.uchar[::1]
     errors: cython.double[::1]
     suspects: cython.double[::1]
 
-    def __init__(self, state: Any, low: Any, high: Any, own_errors: Any) -> None:
+    def __init__(self, state: Any, low: Any, high: Any, own_errors: Any, doubted: Any) -> None:
         self.last, self.jumped, self.count, self.mean, self.deviation, self.changing = state
-        self.low, self.high, self.own_errors = low, high, own_errors
+        self.low, self.high, self.own_errors, self.doubted = low, high, own_errors, doubted
         self.errors, self.suspects = array("d", _ERROR_VALUES), array("d", _SUSPECT_VALUES)
 
     def check(self, readings: cython.double[:, ::1], health: cython.uchar[:, ::1]) -> None:
@@ -78,7 +80,7 @@ class ValueCheck:
         for index in range(self.own_errors.shape[1]):
             if _same(value, self.own_errors[channel, index]):
                 return _error_value
-        far: cython.bint = self._far(channel, value)
+        far: cython.bint = self.doubted[channel] and self._far(channel, value)
         if far and _among(value, self.errors):
             return _error_value
         if value < self.low[channel] or value > self.high[channel]:
