@@ -3,13 +3,6 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import numpy as np
-
-from agent.monitor.alarms.debounce_kernel import PAUSE
-from agent.monitor.baseline.judgement import Judgement
-from agent.monitor.baseline.limits import Limits
-from agent.monitor.signals.checks import Checked
-
 T = TypeVar("T")
 OnFailure = Callable[[Exception], None]
 
@@ -44,11 +37,3 @@ class Failures:
             for part, (when, cause) in self._latest.items()
             if self.now - when < _REPORTED_FOR
         }
-
-
-def no_judgement(frames: Checked) -> Judgement:
-    """For frames that the baseline failed on."""
-    count, size = frames.readings.shape
-    limits, zeros, findings = Limits.unlimited(np.zeros(size)), np.zeros(count), np.zeros((4, count, size))
-    verdicts = np.full(count, PAUSE, np.uint8)
-    return Judgement(frames, False, limits, zeros, findings, findings[0], zeros + 1, verdicts, zeros, [])

@@ -2,42 +2,23 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from itertools import pairwise
 from typing import Any
 
-import numpy as np
-
 from agent.errors import InputError
-from agent.monitor.alarms.alarm_set import AlarmSet, SavedAlarmSet
-from agent.monitor.alarms.baseline_alarms import BaselineAlarms
-from agent.monitor.alarms.debounce_kernel import HOLD, PAUSE
-from agent.monitor.alarms.evidence import Explainer
 from agent.monitor.alarms.lifecycle import Alarm
-from agent.monitor.baseline.baseline import Baseline
-from agent.monitor.baseline.judgement import Judgement
 from agent.monitor.blind_spots import blind_spots, has_nothing_to_judge
-from agent.monitor.events import BASELINE_ALARMS, AlarmStatus, AssetState, Condition, DriftEvent, Event, Trend
-from agent.monitor.failures import Failures, OnFailure, no_judgement
-from agent.monitor.faults.alignment import Alignment
+from agent.monitor.events import BASELINE_ALARMS, AlarmStatus, AssetState, Condition, Event, Trend
+from agent.monitor.failures import OnFailure
 from agent.monitor.faults.history import History
-from agent.monitor.faults.journal import Journal
 from agent.monitor.faults.labels import Label, LabelReport
 from agent.monitor.faults.learnt import Learnt, packed
-from agent.monitor.faults.model import FaultModel
-from agent.monitor.frames import Codes, Floats, Frames
+from agent.monitor.frames import Frames
 from agent.monitor.outcome import Outcome
-from agent.monitor.saved_watch import SavedWatch, load_watch
-from agent.monitor.saving import pack, unpack
+from agent.monitor.pipeline import Pipeline
+from agent.monitor.saving import pack
 from agent.monitor.settings import MonitorSettings
-from agent.monitor.signals.checks import Checked, Signals
-from agent.monitor.signals.features import Features
-from agent.monitor.signals.timing_kernel import STEADY, STOPPED
 from agent.times import seconds
 from ihomer_lite import Learner, StoredModel
-
-_MOST_ROWS_AT_ONCE = 1024
-# Channels that one change moves cross their limits at different times.
-_FRAMES_PER_SHIFT = 1000
 
 
 class Monitor:
@@ -60,31 +41,20 @@ class Monitor:
         learnt: bytes | Learnt | None = None,
     ) -> None:
         self.settings, self._history, self._label_delay = settings, history, label_delay
-        watch = load_watch(saved["signals"], settings) if "signals" in saved else None
-        self.frames, self._last_shift = (watch.frames, watch.last_shift) if watch else (0, -_FRAMES_PER_SHIFT)
-        self._signals = Signals(settings, watch.signals if watch else None)
-        self._features = Features(settings, watch.features if watch else None)
-        self._baseline = Baseline(settings, watch.baseline if watch else None)
-        self._alarm_set = AlarmSet(
-            settings, unpack(saved["alarms"], SavedAlarmSet) if "alarms" in saved else None
-        )
-        self._journal = Journal(settings, self._features.names, history)
-        self._baseline.note_faults(self._journal.faults())
-        self._alignment = Alignment(
-            self._features, self._baseline, settings.regime.channel if settings.regime else None
-        )
-        self._faults = None
         # With no labels configured, a saved model is carried along untouched for the day they return.
         learning = learnt or saved.get("learning", pack(None))
         self._idle_model = b"" if settings.labels else packed(learning)
-        if settings.labels:
-            self._faults = FaultModel(
-                settings, self._features.names, self._alignment, self._journal, history, label_delay, learning
-            )
+        self._pipeline = parts = Pipeline(
+            settings, history, label_delay, saved, learning if settings.labels else None
+        )
+        self._signals, self._baseline, self._faults = parts.signals, parts.baseline, parts.faults
+        self._alarm_set, self._baseline_alarms = parts.alarm_set, parts.baseline_alarms
+        self._journal = parts.journal
         self._silent_for = self._wall_time = 0.0
-        self._baseline_alarms = BaselineAlarms(self._alarm_set, self._baseline)
-        self._failures = Failures()
-        self._alarm_set.follow(self._signals.clock.skew)
+
+    @property
+    def frames(self) -> int:
+        return self._pipeline.frames
 
     @property
     def model(self) -> Learner | None:
@@ -103,7 +73,9 @@ class Monitor:
     def problems(self) -> dict[str, str]:
         """What keeps frames from being judged or learnt, and needs a person."""
         abnormal = self._alarm_set.alarms["abnormal"].raised
-        found = self._failures.problems | blind_spots(self.settings, self._signals, self._baseline, abnormal)
+        found = self._pipeline.failures.problems | blind_spots(
+            self.settings, self._signals, self._baseline, abnormal
+        )
         return (
             found
             | self._baseline.problems(self._signals.regime)
@@ -125,18 +97,9 @@ class Monitor:
 
     def process(self, frames: Frames, on_failure: OnFailure | None = None) -> Outcome:
         """With `on_failure`, an exception in one part goes there, and the other parts go on."""
-        checked, clock = self._signals.check(frames), self._signals.clock
-        self._failures.on_failure, self._failures.now = on_failure, clock.now - clock.skew
-        edges = [0, len(checked)]
-        if self.settings.regime:
-            edges[1:1] = (np.flatnonzero(np.diff(checked.regimes)) + 1).tolist()
-        parts = []
-        for start, end in pairwise(edges):
-            while start < end:
-                parts.append(self._step(checked[start : min(end, start + _MOST_ROWS_AT_ONCE)]))
-                start += len(parts[-1].ts)
-        self._alarm_set.follow(clock.skew)
-        return Outcome.joined(parts, self.settings)
+        if len(frames):
+            self._silent_for = 0.0
+        return self._pipeline.process(frames, on_failure)
 
     def tick(self, silent_for: float, wall_time: float = 0) -> list[Event]:
         """Call each second, with the monotonic time since the last frame. `wall_time` is for before any."""
@@ -279,8 +242,7 @@ class Monitor:
         if part == "alarms":
             return pack(self._alarm_set.saved())
         if part == "signals":
-            stages = self._signals.saved(), self._features.saved(), self._baseline.saved()
-            return SavedWatch(self.frames, self._last_shift, *stages).packed()
+            return self._pipeline.saved().packed()
         return packed(self._learnt())
 
     def snapshot(self, part: str) -> Iterable[bytes | memoryview]:
@@ -337,126 +299,3 @@ class Monitor:
         if self._faults:
             self._faults.catch_up(answering=label_id)
         return True
-
-    def _step(self, frames: Checked) -> Outcome:
-        """Take one regime's frames up to where the baseline, the model or a shelf must change.
-
-        Limits and sensors are judged whatever becomes of the other parts.
-        """
-        regime, first, alarm_set = int(frames.regimes[0]), self.frames, self._alarm_set
-        baseline_id, attempt = self._baseline.baseline_id(regime), self._failures.attempt
-        one_sided, shown = [], []
-        if faults := self._faults:
-            room = attempt("fault model", faults.room, first, frames.labels, frames.elapsed[0])
-            frames, one_sided, shown = (
-                frames[0 : room or len(frames)],
-                faults.one_sided,
-                faults.shown_by_baseline,
-            )
-        frames = frames[0 : alarm_set.room(frames.steady_time)]
-        self._silent_for = 0.0
-        no_data, ts = alarm_set.alarms["no-data"], float(frames.ts[0])
-        events: list[Event] = (
-            [*alarm_set.report(no_data, no_data.clear(ts), ts, first)] if no_data.raised else []
-        )
-
-        judged = attempt("baseline", self._judge, regime, frames)
-        judgement = judged or no_judgement(frames)
-        frames, abnormal = judgement.frames, alarm_set.abnormal_column
-        verdicts = alarm_set.new_verdicts(frames, judged.verdicts if judged else None)
-        features = attempt("fault model", self._features.compute, frames)
-        named = None
-        if faults and features is not None:
-            named = attempt("fault model", self._name, faults, frames, features, baseline_id, verdicts, shown)
-        if not named:
-            named = np.zeros((len(frames), abnormal)), np.zeros((len(frames), abnormal), bool)
-            verdicts[:, :abnormal] = PAUSE
-        explain = Explainer(self.settings, judgement, self._baseline.references.get(baseline_id))
-        changes, raised = alarm_set.advance(
-            frames,
-            first,
-            verdicts,
-            named[0],
-            lambda *asked: attempt("evidence", explain, *asked) or [],
-            lambda *asked: attempt("baseline", self._baseline.escalations, judgement, *asked) or [],
-        )
-        events += changes
-        if drifts := attempt("fault model", self._drifts, frames, judgement.drifts):
-            events = sorted(events + drifts, key=lambda event: event.frame)
-
-        if self._history and features is not None:
-            alarmed = raised[:, : abnormal + 1]
-            if one_sided:  # or such an alarm would keep from the history the health that ends it
-                alarmed = np.delete(alarmed, one_sided, axis=1)
-            attempt("history", self._remember, self._history, judgement, features, baseline_id, alarmed)
-        self.frames = first + len(frames)
-        self._baseline_alarms.follow(explain, judged=judgement.judged and frames.phases[-1] == STEADY)
-        if judged:
-            events += attempt("baseline", self._settle, regime, float(frames.ts[-1])) or []
-        running = frames.phases != STOPPED
-        return Outcome(
-            events, frames.stamps, *named, raised[:, abnormal], running, judgement.severity, frames.readings
-        )
-
-    def _judge(self, regime: int, frames: Checked) -> Judgement:
-        frames = frames[0 : self._baseline.room(regime, frames)]
-        return self._baseline.judge(regime, frames, self._alarm_set.alarms["abnormal"].raised)
-
-    def _name(
-        self,
-        faults: FaultModel,
-        frames: Checked,
-        features: Floats,
-        baseline_id: int,
-        verdicts: Codes,
-        shown: list[int],
-    ) -> tuple[Floats, np.ndarray]:
-        """Fill in the faults' verdicts. Returns their probabilities and decisions."""
-        probabilities, decisions = faults.predict(frames.ts, features, baseline_id, frames.labels)
-        self._alarm_set.judge_faults(probabilities, decisions, verdicts, shown)
-        if not self._alignment.ready(faults.model, baseline_id):
-            verdicts[:, : self._alarm_set.abnormal_column] = PAUSE
-        return probabilities, decisions
-
-    def _remember(
-        self, history: History, judgement: Judgement, features: Floats, baseline_id: int, alarmed: np.ndarray
-    ) -> None:
-        frames = judgement.frames
-        suspect = alarmed.any(axis=1) | (frames.labels == 1).any(axis=1)
-        if judgement.judged:
-            suspect |= judgement.verdicts >= HOLD
-        steady = frames.phases == STEADY
-        rows = frames.ts[steady], features[steady]
-        history.append(self._features.names, *rows, baseline_id, judgement.judged, suspect[steady])
-
-    def _settle(self, regime: int, ts: float) -> list[Event]:
-        if not self._baseline.settle(regime):
-            return []
-        voided = (
-            self._alarm_set.reset("abnormal", ts, self.frames - 1) if self._baseline.take_voided() else []
-        )
-        return [*voided, *self._baseline_alarms.report_changed(ts, self.frames - 1)]
-
-    def _drifts(self, frames: Checked, shifts: list[tuple[int, list[str]]]) -> list[Event]:
-        found: list[tuple[int, Any, list[str], str]] = (
-            [(d.row, d.kind, list(d.labels), d.action) for d in self._faults.model.take_drifts()]
-            if self._faults
-            else []
-        )
-        for row, channels in shifts:
-            if self.frames + row - self._last_shift >= _FRAMES_PER_SHIFT:
-                found.append(
-                    (
-                        row,
-                        "input",
-                        channels,
-                        "kept the baseline; dismiss abnormal only if the machine is sound",
-                    )
-                )
-            self._last_shift = self.frames + row
-        return [
-            DriftEvent(
-                kind=kind, ts=float(frames.ts[row]), frame=self.frames + row, moved=moved, action=action
-            )
-            for row, kind, moved, action in found
-        ]

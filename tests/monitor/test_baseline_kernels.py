@@ -13,7 +13,7 @@ from agent.monitor.baseline.limits import Limits, fit_relations
 from agent.monitor.baseline.steps import Steps
 from agent.monitor.baseline.tracker_kernel import Tracker
 from agent.monitor.signals.checks import Checked
-from agent.monitor.signals.timing_kernel import STOPPED
+from agent.monitor.signals.gate_kernel import STOPPED
 
 
 def believed(value, level, troubled, cut, reach, novelty):

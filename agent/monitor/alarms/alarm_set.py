@@ -23,7 +23,7 @@ from agent.monitor.events import AlarmChange, AlarmEvent, AlarmKind, AlarmStatus
 from agent.monitor.frames import Codes, Floats
 from agent.monitor.settings import MonitorSettings, Span
 from agent.monitor.signals.checks import Checked
-from agent.monitor.signals.timing_kernel import BEHIND, LATE, SHIFTING, STARTING, STEADY, STOPPED, UNGATED
+from agent.monitor.signals.gate_kernel import BEHIND, LATE, SHIFTING, STARTING, STEADY, STOPPED, UNGATED
 
 # The phase from which each kind of alarm is judged. Below it an alarm stays as it is: a worn bearing is not
 # mended by a night's stop.

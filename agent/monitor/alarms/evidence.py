@@ -14,8 +14,8 @@ from agent.monitor.baseline.tracker_kernel import LONG, MEDIUM, ROUGH, SHORT, UN
 from agent.monitor.events import ChannelTrend, Evidence
 from agent.monitor.settings import MonitorSettings
 from agent.monitor.signals.checks import bounds
+from agent.monitor.signals.gate_kernel import SHIFTING, STARTING, STEADY, STOPPED, UNGATED
 from agent.monitor.signals.sensors_kernel import ERROR_VALUE, OUT_OF_RANGE, SILENT, STUCK, SUSPECT
-from agent.monitor.signals.timing_kernel import SHIFTING, STARTING, STEADY, STOPPED, UNGATED
 from agent.monitor.signals.values_kernel import LARGEST_READING
 
 _MOST_CHANNELS = 5

@@ -180,7 +180,7 @@ class Baseline:
         if order not in self._known.orders:
             return []
         interval, said = self._known.orders[order], []
-        unsound = {name for each in self.regimes.values() for name in each.unsound_by(interval)}
+        unsound = {name for each in self.regimes.values() for name in each.orders.unsound_by(interval)}
         if unsound:
             names = ", ".join(name for name in self._names if name in unsound)
             said.append(
@@ -270,8 +270,8 @@ class Baseline:
         """Why the latest episode of `abnormal`, or else the present levels, must not be taken as normal."""
         orders = self._known.during(self.now, self.now)
         for regime, channels in self._episode_channels() if episode else ():
-            if (reported := channels & regime.reported(self.age, self.now)).any():
-                since, until = regime.troubles(self.age, self.now)
+            if (reported := channels & regime.orders.reported(self.age, self.now)).any():
+                since, until = regime.orders.troubles(self.age, self.now)
                 orders += self._known.during(since[reported].min(), until[reported].max())
                 if not orders:
                     return "frames were labelled as faulty during it; if the machine is sound now, rebaseline"

@@ -5,8 +5,8 @@ from typing import Any
 import cython
 from cython.cimports.libc.math import expm1, isnan, sqrt
 
+from agent.monitor.signals.gate_kernel import STOPPED
 from agent.monitor.signals.sensors_kernel import STUCK
-from agent.monitor.signals.timing_kernel import STOPPED
 
 DAY = 86400.0
 # The baseline's averages move a step at a time, so that they mean the same at any frame rate.

@@ -7,7 +7,7 @@ import cython
 from agent.monitor.alarms.debounce_kernel import CLEAR, HOLD, RAISE
 from agent.monitor.baseline.conditions_kernel import STEP_SECONDS, STEPS_PER_DAY
 from agent.monitor.baseline.tracker_kernel import LONG, OVER, SAME_TROUBLE
-from agent.monitor.signals.timing_kernel import STEADY
+from agent.monitor.signals.gate_kernel import STEADY
 
 # The entries of `Episode.totals`. The last five are in steps.
 TOTALS = 8

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from agent.monitor.alarms.debounce_kernel import PAUSE
 from agent.monitor.baseline.limits import Limits
 from agent.monitor.frames import Codes, Floats
 from agent.monitor.signals.checks import Checked
@@ -23,6 +26,18 @@ class Judgement:
     verdicts: Codes  # (n,) on `abnormal`
     severity: Floats  # (n,)
     drifts: list[tuple[int, list[str]]]  # for each lasting shift, its row and the channels then out
+
+    @classmethod
+    def of_nothing(cls, frames: Checked) -> "Judgement":
+        """For frames that the baseline failed on."""
+        count, size = frames.readings.shape
+        limits, zeros, findings = (
+            Limits.unlimited(np.zeros(size)),
+            np.zeros(count),
+            np.zeros((4, count, size)),
+        )
+        verdicts = np.full(count, PAUSE, np.uint8)
+        return cls(frames, False, limits, zeros, findings, findings[0], zeros + 1, verdicts, zeros, [])
 
     def last(self) -> "Judgement":
         """The last frame alone, so that keeping it does not keep a whole batch."""

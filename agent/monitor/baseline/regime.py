@@ -10,27 +10,27 @@ import numpy as np
 
 from agent.monitor.baseline import adoption, dismissals, memory
 from agent.monitor.baseline.channel_state import ChannelState
-from agent.monitor.baseline.conditions_kernel import DAY, STEPS_PER_DAY, STEPS_PER_REVIEW
+from agent.monitor.baseline.conditions_kernel import DAY, STEPS_PER_REVIEW
+from agent.monitor.baseline.enrolment import enrol, forget
 from agent.monitor.baseline.expectation import CONDITIONS
-from agent.monitor.baseline.first_baseline import FirstBaseline, least_limits, rehearse
-from agent.monitor.baseline.fit import Fit, fit_baseline, usable_context
+from agent.monitor.baseline.first_baseline import FirstBaseline
+from agent.monitor.baseline.fit import Fit, fit_baseline
 from agent.monitor.baseline.known_faults import Interval, KnownFaults
-from agent.monitor.baseline.limits import LEAST_ROWS, Limits
+from agent.monitor.baseline.limits import Limits
+from agent.monitor.baseline.order_effects import OrderEffects
 from agent.monitor.baseline.reference import Reference
-from agent.monitor.baseline.robust import counts
 from agent.monitor.baseline.roles import Roles
 from agent.monitor.baseline.saved_regime import MOST_UNREVIEWED, SavedRegime
 from agent.monitor.baseline.steps import Steps
-from agent.monitor.baseline.tracker_kernel import MEAN, TESTS, UNEXPLAINED, Tracker
+from agent.monitor.baseline.tracker_kernel import TESTS, UNEXPLAINED, Tracker
 from agent.monitor.frames import Floats
 from agent.monitor.saving import Table
 from agent.monitor.settings import MonitorSettings
 from agent.monitor.signals.checks import Checked
+from agent.monitor.signals.gate_kernel import STEADY
 from agent.monitor.signals.sensors_kernel import STUCK
-from agent.monitor.signals.timing_kernel import STEADY
 
 UNDO_FOR = 30 * DAY
-_MOST_REPAIRS = 16
 _WORSE = 1.2  # more than a refit changes a channel's errors by
 
 
@@ -90,10 +90,6 @@ class RegimeBaseline:
             and first.sample.withheld > max(first.sample.frames, self._settings.baseline.frames)
         )
 
-    def unsound_by(self, interval: Interval) -> list[str]:
-        """The `unsound` channels, if the fault of that time has a part in it."""
-        return self.unsound if self._saved.memory.within(KnownFaults({"": interval})).any() else []
-
     def room(self, frames: Checked) -> int:
         """How many of `frames` may pass before a first baseline needs looking at."""
         first = self._saved.first
@@ -138,7 +134,8 @@ class RegimeBaseline:
             with self._all_or_nothing():
                 first.refer(self._reference, self._settings.windows, final=True)
                 self._saved.first = None
-                self._enrol(first, age)
+                if enrol(self._saved, self.state, self._buffer, self._roles, first, age):
+                    self._refit(age)
                 self.assign_roles(age)
         elif first.sample.seen >= first.sample.next_estimate:
             first.refer(self._reference, self._settings.windows, final=False)
@@ -160,7 +157,7 @@ class RegimeBaseline:
                     adoption.shift(state, saved.levels, levels)
                     del saved.repairs[order]
             levels = adoption.lasting_levels(
-                state, self.limits, saved.levels, age, lambda: self.reported(age, now)
+                state, self.limits, saved.levels, age, lambda: self.orders.reported(age, now)
             )
             adoption.shift(state, saved.levels, levels)
             if refit and not saved.unsound and saved.fit.is_old(saved.memory, state, age, saved.span):
@@ -170,35 +167,9 @@ class RegimeBaseline:
         result: np.ndarray = state.shift != before
         return result
 
-    def troubles(self, age: float, now: float) -> tuple[Floats, Floats]:
-        """The times at which each channel's latest trouble began, and was last seen."""
-        since, until = self.state.troubled_since, np.where(self.state.troubled, age, self.state.troubled_at)
-        return self._saved.levels.times(since, age, now), self._saved.levels.times(until, age, now)
-
-    def reported(self, age: float, now: float) -> np.ndarray:
-        """The channels whose latest trouble a work order, or the label on a frame, calls a fault."""
-        since = self.state.troubled_since
-        ordered = self._known.cover(*self.troubles(age, now))
-        result: np.ndarray = (since > 0) & (ordered | (since <= self._saved.labelled_at))
-        return result
-
     def note_orders(self, before: dict[str, Interval], age: float) -> None:
-        """Take in how the known faults differ from those `before`. `follow_orders` does the slow part."""
-        saved, orders = self._saved, self._known.orders
         self._file(age)
-        dismissals.restore(self._saved.revoked, self.state, self._known)
-        saved.repairs = {order: span for order, span in saved.repairs.items() if orders.get(order) == span}
-        if saved.first:
-            saved.first.drop(self._known)
-        for order, interval in orders.items() if saved.fit else ():
-            if before.get(order) != interval:
-                saved.repairs = dict([*saved.repairs.items(), (order, interval)][-_MOST_REPAIRS:])
-                self._revoke_dismissals(order, saved.levels.out_during(*interval))
-        saved.unsound = saved.learnt_from(self._known)
-        moved = saved.memory.within(self._known) != saved.memory.within(KnownFaults(before))
-        if saved.fit:  # Steps that were still in quarantine have no part in it.
-            moved &= saved.memory.ages <= max(saved.fit.age - saved.span, self.state.learnt_at.max())
-        saved.orders_changed |= bool(moved.any() or saved.unsound or saved.former)
+        self.orders.note(before)
 
     def follow_orders(self, age: float, *, mended: bool) -> list[str]:
         """Fit again without the known faults. Returns the channels that must start afresh for that.
@@ -285,6 +256,7 @@ class RegimeBaseline:
             saved.memory.under(names),
             saved.levels.under(names),
         )
+        self.orders = OrderEffects(saved, self.state, self._known)
         self._buffered = len(saved.unreviewed)
         spare = min(STEPS_PER_REVIEW + 4, MOST_UNREVIEWED - self._buffered)
         self._buffer = saved.unreviewed.under(names) + Steps.blank(names, spare)
@@ -321,22 +293,6 @@ class RegimeBaseline:
         self.assign_roles(age)
         dismissals.restore(self._saved.revoked, self.state, self._known)
 
-    def _revoke_dismissals(self, order: str, channels: np.ndarray) -> None:
-        """What was dismissed of `channels` has proved to be a fault."""
-        channels = channels & (self.state.changed == 0)
-        dismissals.revoke(self._saved.revoked, self.state, order, self._known.orders.get(order), channels)
-
-    def _sound_memory(self, age: float) -> Steps:
-        """Without known faults, but for what the `unsound` channels need until they are learnt again."""
-        saved = self._saved
-        if not self._known.orders:
-            return saved.memory
-        faulty = saved.memory.within(self._known)[:, None] & (self.state.judged > 0)
-        if saved.unsound:
-            learnt = memory.proven(saved.memory, self.state, age, saved.span)
-            faulty &= ~(memory.earliest(learnt) & saved.memory.mask(saved.unsound))
-        return memory.without(saved.memory, faulty)
-
     def _sampled(self, frames: Checked) -> tuple[Floats, np.ndarray, np.ndarray, Floats]:
         """What a `Sample` takes: each frame's length, whether it is steady, whether faulty, its readings."""
         faulty = (frames.labels == 1).any(axis=1)
@@ -352,23 +308,21 @@ class RegimeBaseline:
         self._tracker.labelled_at = self._saved.labelled_at
 
     def _forget(self, channels: np.ndarray) -> None:
-        self.state.table.rows[:, channels] = 0
-        for steps in (self._saved.memory, self._buffer):
-            steps.values[:, :, np.flatnonzero(channels)] = np.nan
+        forget(self.state, [self._saved.memory, self._buffer], channels)
 
     def _file(self, age: float) -> bool:
         """Move the buffered steps to wherever they are learnt from. False if there were none."""
         saved, steps, self._buffered = self._saved, self._buffer[: self._buffered], 0
         out = self.state.withheld_at > saved.reviewed_at
         if saved.labelled_at > saved.reviewed_at:
-            self._revoke_dismissals("", out)
+            self.orders.revoke_dismissals("", out)
         if not len(steps):
             return False
         if saved.first:
             saved.first.add(steps, self._known)
         if saved.fit:
             for order in self._known.during(steps.ts[0], steps.ts[-1]):
-                self._revoke_dismissals(order, out)
+                self.orders.revoke_dismissals(order, out)
             saved.levels.add(steps, self.state.judged, out)
             saved.memory = memory.withdraw_troubles(saved.memory + steps, self.state, saved.reviewed_at)
             self._thin(age, self._capacity)
@@ -378,44 +332,15 @@ class RegimeBaseline:
     def _thin(self, age: float, most: int) -> None:
         saved = self._saved
         if len(saved.memory) > most:  # by more than is needed, so that it is seldom
-            proven = memory.proven(self._sound_memory(age), self.state, age, saved.span)
+            proven = memory.proven(self.orders.sound_memory(age), self.state, age, saved.span)
             saved.memory = memory.thinned(saved.memory, proven, most - most // 8)
-
-    def _enrol(self, first: FirstBaseline, age: float) -> None:
-        """Begin to judge the channels of a first baseline that have readings enough and a known kind."""
-        saved, state, roles = self._saved, self.state, self._roles
-        (names, rows), steps = first.readings(), first.steps.under(self._names)
-        unclear = roles.classify(names, rows)
-        if not saved.fit:
-            roles.find_driver(self._names, steps.conditions())
-        channels = steps.mask({*names} & {*roles.judged} - {*unclear}) & (
-            counts(steps.slot(MEAN)) >= LEAST_ROWS
-        )
-        if not channels.any():
-            return
-        each = first.step_seconds
-        context = usable_context(steps, roles, ~np.isnan(steps.slot(0)) & channels)[0]
-        steps, rehearsed = rehearse(steps, context, channels, each)
-        steps.values[:, :, np.flatnonzero(state.judged)] = np.nan
-        if not saved.fit:
-            saved.span = min(each * max(first.count, STEPS_PER_DAY), DAY) or DAY
-
-        self._forget(channels)
-        state.averages[:, channels] = rehearsed.averages[:, channels]
-        state.previous[channels] = rehearsed.previous[channels]
-        state.judged[channels], state.learnt_at[channels], state.back_at[channels] = 1, age, age
-        state.learnt_from[channels] = saved.totals[1] - each * min(first.count, 2 * len(steps))
-        state.least[channels] = Table(names, least_limits(rows)[None]).under(
-            list(compress(self._names, channels))
-        )[0]
-        merged = saved.memory + steps
-        saved.memory = merged[np.argsort(merged.ages, kind="stable")]
-        self._refit(age)
 
     def _refit(self, age: float) -> None:
         saved, names = self._saved, self._fitted_names
         old, running = saved.fit, float(saved.totals[1])
-        saved.fit = fit_baseline(self._sound_memory(age), self.state, self._roles, age, saved.span, running)
+        saved.fit = fit_baseline(
+            self.orders.sound_memory(age), self.state, self._roles, age, saved.span, running
+        )
         self._fitted_names = self._names
         self._bind()
         self._forget((self.state.judged > 0) & (self.limits.judged == 0))

@@ -6,8 +6,8 @@ import cython
 from cython.cimports.libc.math import INFINITY, NAN, fabs, isnan, sqrt
 
 from agent.monitor.baseline.conditions_kernel import STEPS_PER_DAY
+from agent.monitor.signals.gate_kernel import STEADY
 from agent.monitor.signals.sensors_kernel import DOUBTED, STUCK
-from agent.monitor.signals.timing_kernel import STEADY
 
 # The tests: the departure's average over three spans; what the other channels leave unexplained of it;
 # and the size of its changes from one step to the next.

@@ -10,8 +10,8 @@ from agent.monitor.saving import Table
 from agent.monitor.settings import MonitorSettings, Range, Span
 from agent.monitor.signals.clock_kernel import STAMP, TIMES, Clock, mark_superseded
 from agent.monitor.signals.derived import DerivedChannels
+from agent.monitor.signals.gate_kernel import STEADY, GateRules, PhaseGate
 from agent.monitor.signals.sensors_kernel import SensorCheck
-from agent.monitor.signals.timing_kernel import STEADY, GateRules, PhaseGate
 from agent.monitor.signals.values_kernel import LARGEST_READING, ValueCheck
 from agent.times import seconds
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import cython
 from cython.cimports.libc.math import NAN, fabs, floor, fmax, fmin, isnan
 
-from agent.monitor.signals.timing_kernel import BEHIND, LATE
+from agent.monitor.signals.gate_kernel import BEHIND, LATE
 from agent.times import CALENDAR_END, CALENDAR_START
 
 # The rows of the times that `Clock.advance` fills.

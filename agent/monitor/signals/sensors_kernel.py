@@ -5,7 +5,7 @@ from typing import Any
 import cython
 from cython.cimports.libc.math import NAN, fabs, isnan
 
-from agent.monitor.signals.timing_kernel import STOPPED
+from agent.monitor.signals.gate_kernel import STOPPED
 
 # A sensor's health. A doubted one has repeated itself unusually often, but is not yet called stuck. A suspect
 # one gives an error value that could also be a true reading. Above STUCK there is no reading.
