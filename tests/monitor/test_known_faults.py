@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from agent.errors import InputError
-from agent.monitor.baseline import regime
 from agent.monitor.faults.labels import Label
 from agent.monitor.frames import Frames
 from agent.monitor.monitor import Monitor
@@ -186,7 +185,7 @@ def test_an_order_takes_back_a_dismissal_of_its_trouble_until_it_is_retracted(re
     assert not rig.raised()
 
 
-@pytest.mark.parametrize("part", ["rehearse", "fit_baseline"])
+@pytest.mark.parametrize("part", ["enrolment.rehearse", "regime.fit_baseline"])
 @pytest.mark.parametrize("sound", [0, 500])
 def test_a_fit_that_fails_loses_nothing_and_is_tried_again_now_and_then(part, sound):
     rig, failures = installed(), []
@@ -196,7 +195,7 @@ def test_a_fit_that_fails_loses_nothing_and_is_tried_again_now_and_then(part, so
     )
     ts = rig.now + 600 * np.arange(1, 2001)
     frames, rig.now = Frames(ts, ts, rig.readings(2000), np.full((2000, 1), np.nan)), ts[-1]
-    with mock.patch.object(regime, part, side_effect=MemoryError):
+    with mock.patch(f"agent.monitor.baseline.{part}", side_effect=MemoryError):
         rig.monitor.process(frames, failures.append)
     assert 2 <= len(failures) <= 8
     assert (rig.monitor.state().progress < 1) == (not sound)

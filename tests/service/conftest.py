@@ -1,5 +1,9 @@
+from contextlib import closing
+
 import pytest
 
+from agent.diagnostics import Diagnostics
+from agent.store.folder import StateFolder
 from tests.support.pump import Pump
 from tests.support.site import LIMITED, Site
 
@@ -15,3 +19,14 @@ def site(agent, listener):
 @pytest.fixture
 def pump():
     return Pump()
+
+
+@pytest.fixture
+def diagnostics():
+    return Diagnostics()
+
+
+@pytest.fixture
+def folder(tmp_path, diagnostics):
+    with closing(StateFolder(tmp_path / "state", diagnostics)) as opened:
+        yield opened

@@ -7,21 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from agent.diagnostics import Diagnostics
 from agent.errors import NewerFormatError, RunError
-from agent.store.folder import StateFolder
 from agent.store.outbox import FILE, PENDING, Outbox, OutboxMessage
-
-
-@pytest.fixture
-def diagnostics():
-    return Diagnostics()
-
-
-@pytest.fixture
-def folder(tmp_path, diagnostics):
-    with closing(StateFolder(tmp_path / "state", diagnostics)) as opened:
-        yield opened
 
 
 @pytest.fixture

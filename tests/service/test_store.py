@@ -21,17 +21,6 @@ from agent.store.outbox import Outbox
 from tests.support.writes import writes_by_hour
 
 
-@pytest.fixture
-def diagnostics():
-    return Diagnostics()
-
-
-@pytest.fixture
-def folder(tmp_path, diagnostics):
-    with closing(StateFolder(tmp_path / "state", diagnostics)) as opened:
-        yield opened
-
-
 def test_a_save_syncs_the_file_then_renames_it_then_syncs_the_folder(folder, monkeypatch):
     calls = []
 
