@@ -2,7 +2,8 @@
 
 import random
 import sqlite3
-from contextlib import closing
+import time
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -151,14 +152,33 @@ def test_a_random_walk_over_locks_labels_and_changes_of_config(agent, listener):
     walk.finish()
 
 
+@contextmanager
+def started_with_locked_history(site):
+    site.start().agent.stop()
+    with closing(sqlite3.connect(site.agent.state_dir / "assets/pump1/history.db")) as lock:
+        lock.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE;")
+        yield site.start()
+
+
+def test_requests_that_wait_for_the_disk_keep_their_order(agent, listener):
+    site, pump, names = Site(agent, listener), Pump(), [str(number) for number in range(8)]
+    with started_with_locked_history(site):
+        site.send([frames := pump.run(30)])
+        for name in names:  # over a whole pause between tries
+            listener.publish(agent.topic("assets/pump1/labels"), pump.work_order(name, frames, leak=False))
+            time.sleep(0.25)
+        assert site.command("ack")["status"] == "unchanged"
+    wait_until(lambda: len(stored_labels(agent)) == len(names))
+    stored = stored_rows(agent.state_dir / "assets/pump1/history.db", "SELECT id FROM labels ORDER BY rowid")
+    assert [name for (name,) in stored] == names
+
+
 @pytest.mark.mosquitto
 def test_a_history_locked_since_before_the_start_loses_nothing_and_many_labels_wait_for_it(agent, listener):
     agent.configure(LIMITED)
     site, pump, path = Site(agent, listener), Pump(), agent.state_dir / "assets/pump1/history.db"
-    site.start().agent.stop()
-    with closing(sqlite3.connect(path, isolation_level=None)) as lock:
-        lock.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE;")
-        site.start().send([frames := pump.run(30)])
+    with started_with_locked_history(site):
+        site.send([frames := pump.run(30)])
         for number in range(30):
             listener.publish(
                 agent.topic("assets/pump1/labels"), pump.work_order(str(number), frames, leak=False)

@@ -32,6 +32,7 @@ from agent.store.unopened_history import UnopenedHistory
 from ihomer_lite import StoredModel
 
 AssetRequest = NewLabel | Amend | Retract | Acknowledge | Shelve | Rebaseline | Dismiss | Undo | ModelPart
+OVERTAKING = Acknowledge, Shelve, ModelPart  # These need not wait behind a label.
 
 
 class Effect(NamedTuple):

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 from agent.diagnostics import Diagnostics
 from agent.errors import InputError
@@ -14,8 +15,9 @@ from agent.link.inbox import Inbound, Receipt
 from agent.link.link import Link
 from agent.protocol.gate import RequestGate
 from agent.protocol.requests import ConfigPush, LabelOutcome, NewLabel, Request, Result, Status, answer
-from agent.service.control.actions import Actions, AssetRequest, Effect
+from agent.service.control.actions import OVERTAKING, Actions, AssetRequest, Effect
 from agent.service.control.command_auth import store_counter
+from agent.service.control.line import Line
 from agent.service.control.reconfigurer import Reconfigurer
 from agent.service.outbound.outbox_sender import OutboxSender
 from agent.service.outbound.reporter import Reporter
@@ -26,7 +28,6 @@ MAX_UNDER_WAY = 2000
 BUSY_FROM = 32  # requests that wait for their turn at an asset, whose next frames are behind them
 # A 3.1.1 broker sends nothing more while 20 messages are unacknowledged, and frames must keep coming.
 MAX_AWAITING_DISK = {True: 10, False: MAX_UNDER_WAY // 2}
-RETRY_AFTER = 2.0
 HOLD_FOR = 1.0  # how long frames may wait for a push, and acknowledgements for any request
 SLOW_AFTER = 5.0
 
@@ -69,11 +70,13 @@ class Requests:
         self._awaiting_disk = 0
         self._last_push: asyncio.Task[None] | None = None
         self._unapplied: Counter[str] = Counter()  # by asset
+        self._lines: WeakValueDictionary[str, Line] = WeakValueDictionary()  # likewise
 
     @property
     def is_busy(self) -> bool:
         """Whether more requests should wait. Those for an asset that is stalled hold up no others."""
-        return self._actions.backlog(self._unapplied) >= BUSY_FROM
+        is_draining = any(line.is_draining for line in self._lines.values())
+        return is_draining or self._actions.backlog(self._unapplied) >= BUSY_FROM
 
     async def handle(self, message: Inbound, receipt: Receipt) -> None:
         """Return once the request has its place among its asset's frames. All else goes on meanwhile."""
@@ -126,9 +129,12 @@ class Requests:
     async def _carry_out(self, request: AssetRequest, receipt: Receipt) -> None:
         status: Status
         outcome = None
+        line = self._lines.setdefault(request.asset, Line())
         try:
-            effect = await self._when_disk_allows(partial(self._apply, request), receipt)
-            await self._when_disk_allows(_Patient(effect.store), receipt)
+            effect = await self._when_disk_allows(
+                partial(self._apply, request), receipt, line, overtaking=isinstance(request, OVERTAKING)
+            )
+            await self._when_disk_allows(_Patient(effect.store), receipt, Line())
             status, message = "accepted" if effect.changed else "unchanged", effect.message
             outcome = effect.outcome
         except InputError as error:
@@ -169,21 +175,27 @@ class Requests:
             receipt.acknowledge()
         self._link.exchange()
 
-    async def _when_disk_allows(self, step: Callable[[], Awaitable[T]], receipt: Receipt) -> T:
+    async def _when_disk_allows(
+        self, step: Callable[[], Awaitable[T]], receipt: Receipt, line: Line, *, overtaking: bool = False
+    ) -> T:
         """Requests wait for a full disk or a locked file unacknowledged, and so outlast a restart too."""
-        while True:
-            try:
-                return await step()
-            except OSError as error:
-                if self._awaiting_disk >= MAX_AWAITING_DISK[self._link.in_flight_limited]:
-                    raise
-                self._diagnostics.count("requests_postponed", f"a request waits for the disk: {error}")
-            self._step_aside(receipt)
-            self._awaiting_disk += 1
-            try:
-                await asyncio.sleep(RETRY_AFTER)
-            finally:
-                self._awaiting_disk -= 1
+        try:
+            if line.length and not overtaking:
+                raise OSError("earlier requests wait for the disk")
+            return await step()
+        except OSError as error:
+            if self._awaiting_disk >= MAX_AWAITING_DISK[self._link.in_flight_limited]:
+                raise
+            self._postponed(error)
+        self._step_aside(receipt)
+        self._awaiting_disk += 1
+        try:
+            return await line.retry(step, self._postponed)
+        finally:
+            self._awaiting_disk -= 1
+
+    def _postponed(self, error: OSError) -> None:
+        self._diagnostics.count("requests_postponed", f"a request waits for the disk: {error}")
 
     async def _store_counter(self) -> None:
         await self._disk.run(store_counter, self._folder, self._gate.save())
