@@ -14,7 +14,7 @@ also at the first start. Publish `config_state(active, gate)` on each connect, a
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import get_args
 
 import msgspec
@@ -62,6 +62,7 @@ class RequestGate:
         self.trust = trust
         self.key = key
         self.ledger = Ledger(saved)
+        self.identity: str | None = None  # under which the ledger has the request that was just admitted
         self.counters: Counter[str] = Counter()
         self._requests = RateLimit(*limits.REQUEST_RATE)
         self._refusals = {cause: RateLimit(*limits.REFUSAL_RATE) for cause in get_args(Cause)}
@@ -71,14 +72,14 @@ class RequestGate:
         """What to subscribe to, at QoS 1."""
         return [self.topics.config_set, self.topics.commands, self.topics.labels("+")]
 
-    def save(self) -> bytes:
-        return self.ledger.save()
+    def save(self, unfinished: Iterable[str] = ()) -> bytes:
+        return self.ledger.save(unfinished)
 
     def admit(self, topic: str, payload: bytes, *, retained: bool, now: float) -> Request | Result | None:
         """The request in a message, or its refusal. The asset that it names may not exist."""
         if not payload:  # a retained message being cleared
             return None
-        asset = self.topics.asset_of(topic)
+        asset, self.identity = self.topics.asset_of(topic), None
         body: Document = {}
         try:
             if asset is not None:
@@ -118,9 +119,10 @@ class RequestGate:
     def _use_once(self, request_id: str | None, envelope: Envelope | None, now: float) -> None:
         signed = envelope if self.trust == "key" else None
         identity = request_id or (signed and signed.signature)
-        if identity and self.ledger.has_seen(identity):
+        is_resumed = identity and self.ledger.is_unfinished(identity)
+        if identity and not is_resumed and self.ledger.has_seen(identity):
             raise _Refusal("repeat", "a replay: this request was handled already, and is not applied again")
-        if signed and not self.ledger.is_current(signed.epoch, signed.counter):
+        if signed and not is_resumed and not self.ledger.is_current(signed.epoch, signed.counter):
             raise _Refusal("stale", "a replay, or signed for an earlier state of the device; send it again")
         if signed:
             self._require_unexpired(signed, request_id)
@@ -128,6 +130,7 @@ class RequestGate:
             raise _Refusal("rate", "too many requests; send it again later")
         if identity:
             self.ledger.record(identity, signed.counter if signed else None)
+            self.identity = identity
 
     def _require_unexpired(self, signed: Envelope, request_id: str | None) -> None:
         """A clock that is behind refuses nothing. The refusal tells the time, in case it is ahead."""

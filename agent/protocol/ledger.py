@@ -11,6 +11,7 @@ the device is connected. That takes no calendar, and time spent down does not co
 
 import hashlib
 import secrets
+from collections.abc import Iterable
 
 import msgspec
 
@@ -25,6 +26,7 @@ class _Saved(msgspec.Struct):
     epoch: str
     counter: int
     recent: dict[str, int | None]  # oldest first: a request's digest -> its counter, None if unsigned
+    unfinished: set[str] = set()  # those of them whose effect was not stored, which the broker sends again
 
 
 class Ledger:
@@ -49,11 +51,16 @@ class Ledger:
     def has_seen(self, identity: str) -> bool:
         return _digest(identity) in self._state.recent
 
+    def is_unfinished(self, identity: str) -> bool:
+        """Whether an earlier run took it and did not finish it, so that it may be taken once more."""
+        return _digest(identity) in self._state.unfinished
+
     def record(self, identity: str, counter: int | None) -> None:
         state = self._state
         state.recent[_digest(identity)] = counter
+        state.unfinished.discard(_digest(identity))
         if counter is not None:
-            state.counter, self._age = counter, 0.0
+            state.counter, self._age = max(counter, state.counter), 0.0
         if len(state.recent) > REMEMBERED and state.recent.pop(next(iter(state.recent))) == state.counter:
             state.counter += 1  # the forgotten request must not be valid again
 
@@ -63,11 +70,13 @@ class Ledger:
         if self._age < ADVANCE_AFTER:
             return False
         self._state.counter += 1
+        self._state.unfinished.clear()
         self._age = 0.0
         return True
 
-    def save(self) -> bytes:
-        return msgspec.json.encode(self._state)
+    def save(self, unfinished: Iterable[str] = ()) -> bytes:
+        digests = self._state.unfinished.union(map(_digest, unfinished))
+        return msgspec.json.encode(msgspec.structs.replace(self._state, unfinished=digests))
 
 
 def _digest(identity: str) -> str:

@@ -174,6 +174,25 @@ def test_requests_that_wait_for_the_disk_keep_their_order(agent, listener):
 
 
 @pytest.mark.mosquitto
+def test_a_command_that_waits_is_no_replay_after_a_new_connection_or_a_kill(agent, listener):
+    site, pump = Site(agent, listener).start(), Pump()
+    site.send([frames := pump.run(30)])
+    site.label(pump.work_order("wo-1", frames, leak=False))
+    agent.stop()
+    with started_with_locked_history(site):
+        retraction = {"id": "waits", "command": "retract", "asset": "pump1", "label_id": "wo-1"}
+        listener.publish(agent.topic("commands"), site.signed("commands", retraction))
+        site.health(lambda health: health["counters"].get("requests_postponed"))
+        agent.configure(mqtt="keepalive = 33")
+        agent.reload()
+        site.health(lambda health: health["counters"].get("connections_lost"))
+        site.command("ack")  # which stores the counter
+        agent.kill()
+    answer = site.start().wait("commands/result", lambda each: each["id"] == "waits", after=0)
+    assert answer["status"] == "accepted"
+
+
+@pytest.mark.mosquitto
 def test_a_history_locked_since_before_the_start_loses_nothing_and_many_labels_wait_for_it(agent, listener):
     agent.configure(LIMITED)
     site, pump, path = Site(agent, listener), Pump(), agent.state_dir / "assets/pump1/history.db"

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 from weakref import WeakValueDictionary
@@ -15,6 +16,7 @@ from agent.link.inbox import Inbound, Receipt
 from agent.link.link import Link
 from agent.protocol.gate import RequestGate
 from agent.protocol.requests import ConfigPush, LabelOutcome, NewLabel, Request, Result, Status, answer
+from agent.service.assets.redeliveries import Delivery, delivery_of
 from agent.service.control.actions import OVERTAKING, Actions, AssetRequest, Effect
 from agent.service.control.command_auth import store_counter
 from agent.service.control.line import Line
@@ -50,6 +52,20 @@ class _Patient:
         done.result()
 
 
+@dataclass(eq=False)
+class _Admitted:
+    """The receipt of a request that is under way. A new connection brings the request again, with another."""
+
+    receipt: Receipt
+    identity: str | None
+
+    def acknowledge(self) -> None:
+        self.receipt.acknowledge()
+
+    def step_aside(self) -> None:
+        self.receipt.step_aside()
+
+
 class Requests:
     def __init__(
         self,
@@ -67,6 +83,8 @@ class Requests:
         self._gate, self._actions, self._reconfigurer = gate, actions, reconfigurer
         self._folder, self._disk, self._link = folder, disk, link
         self._sender, self._reporter, self._diagnostics = sender, reporter, diagnostics
+        self._admitted: dict[Delivery, _Admitted] = {}
+        self._unfinished: set[str] = set()  # the identities of those whose effect is yet to be stored
         self._awaiting_disk = 0
         self._last_push: asyncio.Task[None] | None = None
         self._unapplied: Counter[str] = Counter()  # by asset
@@ -80,6 +98,11 @@ class Requests:
 
     async def handle(self, message: Inbound, receipt: Receipt) -> None:
         """Return once the request has its place among its asset's frames. All else goes on meanwhile."""
+        delivery = delivery_of(message)
+        if message.duplicate and delivery in self._admitted:
+            self._admitted[delivery].receipt = receipt
+            receipt.step_aside()
+            return
         admitted = self._gate.admit(
             message.topic, message.payload, retained=message.retained, now=time.monotonic()
         )
@@ -91,10 +114,10 @@ class Requests:
             if self._answer(refusal, receipt):
                 receipt.acknowledge()
         elif isinstance(admitted, ConfigPush):
-            self._last_push = self._start(self._push(admitted, receipt), receipt)
+            self._last_push = self._start(partial(self._push, admitted), delivery, receipt)
             await asyncio.wait([self._last_push], timeout=HOLD_FOR)  # Frames may follow for an added asset.
         else:
-            self._start(self._carry_out(admitted, receipt), receipt)
+            self._start(partial(self._carry_out, admitted), delivery, receipt)
             await asyncio.sleep(0)
 
     async def announce_counter(self) -> None:
@@ -103,13 +126,19 @@ class Requests:
             await self._store_counter()
         self._reporter.config(self._reconfigurer.active, self._gate)
 
-    def _start(self, work: Coroutine[None, None, None], receipt: Receipt) -> asyncio.Task[None]:
+    def _start(
+        self, work: Callable[[_Admitted], Coroutine[None, None, None]], delivery: Delivery, receipt: Receipt
+    ) -> asyncio.Task[None]:
         def finished(task: asyncio.Task[None]) -> None:
             slow.cancel()
             self.under_way.discard(task)
+            self._admitted.pop(delivery, None)
 
+        self._admitted[delivery] = admitted = _Admitted(receipt, self._gate.identity)
+        if admitted.identity:
+            self._unfinished.add(admitted.identity)
         slow = asyncio.get_running_loop().call_later(HOLD_FOR, self._step_aside, receipt)
-        self.under_way.add(task := asyncio.create_task(work))
+        self.under_way.add(task := asyncio.create_task(work(admitted)))
         task.add_done_callback(finished)
         return task
 
@@ -126,7 +155,7 @@ class Requests:
         finally:
             self._unapplied -= Counter([request.asset])
 
-    async def _carry_out(self, request: AssetRequest, receipt: Receipt) -> None:
+    async def _carry_out(self, request: AssetRequest, receipt: _Admitted) -> None:
         status: Status
         outcome = None
         line = self._lines.setdefault(request.asset, Line())
@@ -146,11 +175,11 @@ class Requests:
             status, message = "refused", f"the agent failed on it: {error!r}"
         await self._conclude(request, receipt, status, message, outcome)
 
-    async def _push(self, push: ConfigPush, receipt: Receipt) -> None:
+    async def _push(self, push: ConfigPush, receipt: _Admitted) -> None:
         status: Status
         async with self._reconfigurer.changing:
             try:
-                status, message = await self._reconfigurer.push(push, self._store_counter)
+                status, message = await self._reconfigurer.push(push, partial(self._use_up, receipt))
             except InputError as error:
                 status, message = "refused", str(error)
             await self._conclude(push, receipt, status, message)
@@ -159,14 +188,14 @@ class Requests:
     async def _conclude(
         self,
         request: Request,
-        receipt: Receipt,
+        receipt: _Admitted,
         status: Status,
         message: str,
         outcome: LabelOutcome | None = None,
     ) -> None:
         if not isinstance(request, NewLabel):
             try:
-                await self._store_counter()
+                await self._use_up(receipt)
             except OSError as error:
                 message += f" (the command counter cannot be stored: {error.strerror})"
             self._reporter.config(self._reconfigurer.active, self._gate)
@@ -197,8 +226,12 @@ class Requests:
     def _postponed(self, error: OSError) -> None:
         self._diagnostics.count("requests_postponed", f"a request waits for the disk: {error}")
 
+    async def _use_up(self, admitted: _Admitted) -> None:
+        self._unfinished.discard(admitted.identity or "")
+        await self._store_counter()
+
     async def _store_counter(self) -> None:
-        await self._disk.run(store_counter, self._folder, self._gate.save())
+        await self._disk.run(store_counter, self._folder, self._gate.save(self._unfinished))
 
     def _answer(self, result: Result, receipt: Receipt) -> bool:
         """True if the answer is being stored. If not, the request is acknowledged once the broker has it."""
