@@ -212,7 +212,7 @@ def test_a_history_locked_since_before_the_start_loses_nothing_and_many_labels_w
     assert rows_held(path) == pump.sent
 
 
-def test_a_history_read_that_hangs_holds_up_only_its_own_asset_which_says_so(agent, listener, tmp_path):
+def with_hanging_reads(tmp_path):
     hang = f"""
 import os, time
 from agent.service.assets import asset
@@ -224,8 +224,12 @@ def select(self, *arguments, real=SqliteHistory.select, **keys):
     return real(self, *arguments, **keys)
 SqliteHistory.select = select
 """
+    return patched(hang)
+
+
+def test_a_history_read_that_hangs_holds_up_only_its_own_asset_which_says_so(agent, listener, tmp_path):
     agent.configure(LIMITED + LIMITED.replace("pump1", "pump2"))
-    site, pump = Site(agent, listener).start(launcher=patched(hang)), Pump()
+    site, pump = Site(agent, listener).start(launcher=with_hanging_reads(tmp_path)), Pump()
     site.send([frames := pump.run(30)])
     listener.publish(agent.topic("assets/pump1/labels"), pump.work_order("wo-1", frames, leak=False))
     for name in ("pump1", "pump2"):
@@ -237,3 +241,16 @@ SqliteHistory.select = select
     (tmp_path / "answers").touch()
     site.events("limit:temp", 2)
     assert site.wait("commands/result", lambda each: each["id"] == "wo-1")["status"] == "accepted"
+
+
+@pytest.mark.mosquitto
+def test_labels_behind_a_read_that_hangs_do_not_fill_the_window_of_mqtt_3(agent, listener, tmp_path):
+    agent.configure(LIMITED + LIMITED.replace("pump1", "pump2"), mqtt='protocol = "3.1.1"')
+    site, pump = Site(agent, listener).start(launcher=with_hanging_reads(tmp_path)), Pump()
+    site.send([frames := pump.run(30)])
+    for number in range(60):
+        listener.publish(agent.topic("assets/pump1/labels"), pump.work_order(str(number), frames, leak=False))
+    site.send([pump.overheat()], "pump2")
+    site.events("limit:temp", 2, "pump2")
+    (tmp_path / "answers").touch()
+    wait_until(lambda: len({each["id"] for each in site.heard("commands/result")}) == 60)

@@ -31,6 +31,7 @@ from firmware_bridge.decoder import Frame
 CHUNK_VALUES, CHUNK_FRAMES = 2**17, 1024
 STALLED_AFTER = 10.0  # on a thread; from then on the asset is a problem, and holds no other back
 _POLL = 0.005
+_STALLED = "the asset is waiting for the disk"
 
 T = TypeVar("T")
 
@@ -146,12 +147,19 @@ class Asset:
         return not self._task
 
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
-        """Use the monitor after the frames added so far, and before any that follow."""
-        turn = self._queue.add_turn()
+    async def turn(self, *, is_patient: bool = True) -> AsyncIterator[None]:
+        """Use the monitor after the frames added so far, and before any that follow.
+
+        Unless it `is_patient`, this raises `OSError` once the asset is stalled.
+        """
+        if self.is_stalled and not is_patient:
+            raise OSError(_STALLED)
+        turn = self._queue.add_turn(is_patient=is_patient)
         self._task = self._task or asyncio.create_task(self._catch_up(None))
         try:
             await turn.granted.wait()
+            if turn.over.is_set():
+                raise OSError(_STALLED)
             yield
         finally:
             turn.over.set()
@@ -161,9 +169,11 @@ class Asset:
         monitor = self.monitor
         self._before_leaving = _Summary(monitor.state(), monitor.counters, [*monitor.problems.values()])
         self._left_at = time.monotonic()
+        stall = asyncio.get_running_loop().call_later(STALLED_AFTER, self._queue.turn_away)
         try:
             return await self._threads.run(job, *arguments)
         finally:
+            stall.cancel()
             self._before_leaving, self._left_at = None, math.inf
 
     def tick(self, now: float) -> list[Event]:

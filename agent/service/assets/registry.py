@@ -89,13 +89,13 @@ class AssetRegistry:
         return self.assets[name]
 
     @asynccontextmanager
-    async def turn_to_rebuild(self, asset: Asset) -> AsyncIterator[None]:
+    async def turn_to_rebuild(self, asset: Asset, *, is_patient: bool = True) -> AsyncIterator[None]:
         """A turn in which a new model may be built: once no other copy exists, unless the disk hangs."""
         async with AsyncExitStack() as held:
             with suppress(TimeoutError):
                 async with asyncio.timeout(STALLED_AFTER):
                     await held.enter_async_context(self.snapshot)
-            async with asset.turn():
+            async with asset.turn(is_patient=is_patient):
                 yield
 
     def due_for_retry(self) -> dict[str, AssetConfig]:
@@ -176,7 +176,7 @@ class AssetRegistry:
     async def _prepare_asset(self, change: Change, name: str, settings: AssetConfig) -> None:
         if asset := self.assets.get(name):
             _require_responsive(asset)
-            async with self.turn_to_rebuild(asset):
+            async with self.turn_to_rebuild(asset, is_patient=False):
                 await asset.off_loop(try_settings, settings, asset.monitor)
             feed = asset.feed
             if not feed.suits(settings):

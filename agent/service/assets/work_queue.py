@@ -14,6 +14,7 @@ _FRAME_BYTES = 16  # A frame takes memory however little it holds.
 
 @dataclass
 class Turn:
+    is_patient: bool
     granted: asyncio.Event = field(default_factory=asyncio.Event)
     over: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -47,9 +48,16 @@ class WorkQueue:
     def add_frames(self, frames: list[Frame], arrival: float) -> None:
         self._items.append(_Arrived(frames, arrival))
 
-    def add_turn(self) -> Turn:
-        self._items.append(turn := Turn())
+    def add_turn(self, *, is_patient: bool) -> Turn:
+        self._items.append(turn := Turn(is_patient))
         return turn
+
+    def turn_away(self) -> None:
+        """Wake, in order, those who would rather not wait for their turn. They find it over."""
+        for item in self._items:
+            if isinstance(item, Turn) and not item.is_patient:
+                item.over.set()
+                item.granted.set()
 
     def take_turn(self) -> Turn | None:
         """The next item, if it is a turn."""

@@ -71,7 +71,8 @@ class Actions:
         """
         asset = self._registry.named(request.asset)
         is_last_part = isinstance(request, ModelPart) and request.index + 1 == request.parts
-        async with self._registry.turn_to_rebuild(asset) if is_last_part else asset.turn():
+        turn = partial(self._registry.turn_to_rebuild, asset) if is_last_part else asset.turn
+        async with turn(is_patient=False):
             return await self._apply(asset, request)
 
     async def _apply(self, asset: Asset, request: AssetRequest) -> Effect:
