@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
+from agent.service.assets.acknowledger import STALLED_AFTER
 from tests.support.pump import Pump
 from tests.support.site import LIMITED, Site, once_each, patched
 from tests.support.stored import stored_labels, stored_rows
@@ -212,12 +213,12 @@ def test_a_history_locked_since_before_the_start_loses_nothing_and_many_labels_w
     assert rows_held(path) == pump.sent
 
 
-def with_hanging_reads(tmp_path):
+def with_hanging_reads(tmp_path, stalled_after=0.5):
     hang = f"""
 import os, time
 from agent.service.assets import asset
 from agent.store.history import SqliteHistory
-asset.STALLED_AFTER = 0.5
+asset.STALLED_AFTER = {stalled_after}
 def select(self, *arguments, real=SqliteHistory.select, **keys):
     while not os.path.exists("{tmp_path}/answers"):
         time.sleep(0.02)
@@ -254,3 +255,15 @@ def test_labels_behind_a_read_that_hangs_do_not_fill_the_window_of_mqtt_3(agent,
     site.events("limit:temp", 2, "pump2")
     (tmp_path / "answers").touch()
     wait_until(lambda: len({each["id"] for each in site.heard("commands/result")}) == 60)
+
+
+@pytest.mark.mosquitto
+def test_a_kill_loses_no_excursion_that_waits_behind_a_slow_label(agent, listener, tmp_path):
+    agent.configure(LIMITED)
+    site, pump = Site(agent, listener).start(launcher=with_hanging_reads(tmp_path, 60)), Pump()
+    site.send([frames := pump.run(30)])
+    listener.publish(agent.topic("assets/pump1/labels"), pump.work_order("wo-1", frames, leak=False))
+    site.send([pump.overheat()])
+    time.sleep(STALLED_AFTER + 0.5)
+    agent.kill()
+    site.start().events("limit:temp", 2)

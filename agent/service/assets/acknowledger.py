@@ -22,6 +22,7 @@ MAX_HELD_IN_BACKLOG = 4096
 QUIET_FOR = 1.5
 STREAK_WRITES = (1 / 300, 500)  # for each second or message, whichever are more, and the burst
 STALLED_AFTER = 2.0
+MAX_UNFINISHED = 1000  # behind an asset that is slow, where the broker's window is large
 _LOOK_EVERY = 0.05
 _SMALL_WINDOW_FOR = 600.0
 
@@ -109,7 +110,11 @@ class Acknowledger:
         unfinished, self._unfinished = self._unfinished, {}
         for message in unfinished.values():
             for asset, _, end in message.shares:
-                if asset.waiting and self._through(asset) < end and not self._note_stall(asset):
+                if (
+                    asset.waiting
+                    and self._through(asset) < end
+                    and not self._note_stall(asset, len(unfinished))
+                ):
                     message.receipt.step_aside()
                     self._unfinished[message.delivery] = message
                     break
@@ -120,12 +125,13 @@ class Acknowledger:
     def _through(self, asset: Asset) -> int:
         return self._given[asset.name] - asset.waiting
 
-    def _note_stall(self, asset: Asset) -> bool:
+    def _note_stall(self, asset: Asset, unfinished: int) -> bool:
         """True once an asset has stopped working off its frames, which would fill the broker's window."""
         through, now = self._through(asset), time.monotonic()
         if asset.name not in self._progress or self._progress[asset.name][0] != through:
             self._progress[asset.name] = through, now
-        return now - self._progress[asset.name][1] > STALLED_AFTER
+        is_pressing = self._link.in_flight_limited or unfinished > MAX_UNFINISHED or asset.is_stalled
+        return is_pressing and now - self._progress[asset.name][1] > STALLED_AFTER
 
     def _awaits_streak(self, backlog: bool) -> bool:
         """True while holding on may save a write. If it will not, the streaks are posted."""
