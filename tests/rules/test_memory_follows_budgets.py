@@ -4,7 +4,10 @@ import random
 import tracemalloc
 from contextlib import closing, contextmanager
 
+import pytest
+
 from tests.support.registry import Assets
+from tests.support.site import Site
 
 BUDGET = 2**21
 PUMPS = [f"pump{number}" for number in range(8)]
@@ -59,3 +62,15 @@ def test_a_random_walk_over_messages_and_changes_of_config():
                 step(*arguments)
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.mosquitto
+def test_a_long_message_for_many_assets_is_not_decoded_for_all_at_once(agent, listener):
+    names = [f"pump{number}" for number in range(24)]
+    agent.configure("".join(f'[assets.{name}]\nchannels = ["t"]\nsource.topic = "all"\n' for name in names))
+    site = Site(agent, listener).start()
+    before = agent.memory("VmHWM")
+    listener.publish("all", [{"t": 1, "spectrum": [0.5] * 1000}] * 150)  # 5 MB for each, once decoded
+    for name in names:
+        site.counted(150, name)
+    assert agent.memory("VmHWM") - before < 50e6

@@ -33,6 +33,7 @@ class _Unfinished:
     delivery: Delivery
     # For each asset: the message's frames, and how many the asset had been given with the last of them.
     shares: list[tuple[Asset, int, int]]
+    is_whole: bool
 
 
 class Acknowledger:
@@ -67,8 +68,18 @@ class Acknowledger:
         delivery = delivery_of(message)
         return delivery in self._unfinished or self._redeliveries.is_finished(delivery)
 
-    def add(self, message: Inbound, shares: list[tuple[Asset, list[Frame]]], arrival: float) -> None:
-        """Give each asset its frames of a message, less those that an earlier run got through."""
+    def add(
+        self,
+        message: Inbound,
+        shares: list[tuple[Asset, list[Frame]]],
+        arrival: float,
+        *,
+        is_last: bool = True,
+    ) -> None:
+        """Give each asset its frames of a message, less those that an earlier run got through.
+
+        Unless this `is_last`, the shares of other assets follow.
+        """
         if not message.receipt:
             for asset, frames in shares:
                 self._give(asset, frames, arrival)
@@ -81,9 +92,9 @@ class Acknowledger:
             self._give(asset, frames[done:] if done else frames, arrival)
             self._touched.add(asset.name)
             given.append((asset, len(frames), self._given[asset.name]))
-        if earlier := self._unfinished.pop(delivery, None):  # It came on a connection that has ended.
+        if earlier := self._unfinished.pop(delivery, None):  # or it came on a connection that has ended
             given = earlier.shares + given
-        self._unfinished[delivery] = _Unfinished(message.receipt, delivery, given)
+        self._unfinished[delivery] = _Unfinished(message.receipt, delivery, given, is_last)
         self._messages += 1
         self._heard_at = time.monotonic()
 
@@ -109,6 +120,9 @@ class Acknowledger:
         """Move on the messages whose frames are all through. The others must not hold up later ones."""
         unfinished, self._unfinished = self._unfinished, {}
         for message in unfinished.values():
+            if not message.is_whole:
+                self._unfinished[message.delivery] = message
+                continue
             for asset, _, end in message.shares:
                 if (
                     asset.waiting

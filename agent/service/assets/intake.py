@@ -15,8 +15,10 @@ from agent.service.assets.asset import Asset
 from agent.service.assets.registry import AssetRegistry
 from agent.service.outbound.outbox_sender import OutboxSender
 from agent.service.outbound.reporter import Reporter
+from firmware_bridge.decoder import Frame
 
 BATCH = 256  # frames, after which the loop sees to its other work
+MAX_DECODED = 2**20  # bytes of one message, counted again for each asset that has a copy of its frames
 _MAX_ROUTES = 4096
 
 
@@ -51,15 +53,12 @@ class Intake:
 
     async def step(self) -> None:
         async with self._stepping:
-            assets = list(self._registry.assets.values())
-            for asset in assets:
+            for asset in self._registry.assets.values():
                 if asset.feed.reader:
                     for frames, arrival in asset.feed.take():
                         asset.add(frames, arrival)
-            request = self._decode_until_request()
-            for asset in assets:
-                if events := asset.process():
-                    self._reporter.events(asset, events)
+            request = await self._decode_until_request()
+            self._process(assets := list(self._registry.assets.values()))
             self._acknowledger.settle(backlog=bool(self._inbox) and not request)
             self._link.exchange()
             if request:
@@ -74,15 +73,31 @@ class Intake:
     def forget_routes(self) -> None:
         self._routes.clear()
 
-    def _decode_until_request(self) -> Inbound | None:
+    def _process(self, assets: list[Asset]) -> None:
+        for asset in assets:
+            if events := asset.process():
+                self._reporter.events(asset, events)
+
+    async def _work_off(self, assets: list[Asset]) -> None:
+        self._process(assets)
+        for asset in assets:
+            await asset.caught_up()
+
+    async def _decode_until_request(self) -> Inbound | None:
         arrival, now, count = time.time(), time.monotonic(), 0
         while count < BATCH and (message := self._inbox.take()):
             if message.is_request:
                 return message
             topic, payload, is_repeat = message.topic, message.payload, self._acknowledger.is_repeat(message)
             count += 1 + len(payload) // 1024  # a list of frames, or a waveform
-            shares = []
+            shares: list[tuple[Asset, list[Frame]]] = []
             for asset in self._routes.get(topic) or self._route(topic):
+                if shares and len(shares) * len(payload) > MAX_DECODED:
+                    self._acknowledger.add(message, shares, arrival, is_last=False)
+                    await self._work_off([each for each, _ in shares])
+                    shares, count = [], BATCH
+                if self._registry.assets.get(asset.name) is not asset:  # removed meanwhile
+                    continue
                 decoder = asset.feed.decoder
                 if is_repeat:
                     decoder.counters["repeated"] += 1
