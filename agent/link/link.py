@@ -80,7 +80,7 @@ class Link:
     def subscribe(self, filters: Iterable[str]) -> None:
         """Make these the subscriptions. Those that stay are left alone, and replay no retained message."""
         before, self._wanted = self._wanted, _without_overlap(set(filters))
-        if self._connection:
+        if self._connection and not self._connection.ended.done():  # or else it is left to the next
             self._change_subscriptions(self._connection, self._wanted - before)
 
     def exchange(self) -> None:

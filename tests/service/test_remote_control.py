@@ -225,3 +225,16 @@ Monitor.reconfigured = reconfigured
         site.push(assets={"pump1": {"labels": ["bearing"]}, "pump2": {"horizon": 1}})["status"] == "accepted"
     )
     wait_until(lambda: "assets/pump1/faults/leak" not in site.retained())
+
+
+@pytest.mark.mosquitto
+def test_a_topic_is_given_up_though_the_same_reload_changes_the_link(site, pump):
+    site.agent.configure(LIMITED + 'source.topic = "old"\n')
+    site.start().agent.configure(LIMITED, mqtt="keepalive = 33")
+    site.agent.reload()
+    site.health(lambda health: health["counters"].get("connections_lost"))
+    site.command("ack")
+    site.listener.publish("old", pump.run(1))
+    site.teach(pump.run(1))
+    site.agent.stop()
+    assert "no asset takes its frames" not in site.agent.log
