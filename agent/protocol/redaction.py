@@ -8,13 +8,15 @@ from agent.protocol.limits import clipped
 
 _WORD_ENDS = r"(?!\.?[\w-])"
 _STEP = r"[^\s'\"]*[^\s'\".,:;)]"
+_PATH = rf"/{_STEP}(?:(?: [^\s/'\":;,]+){{1,3}}/{_STEP})*"  # A folder's name may have spaces.
+_FILE = r"/[^:;'\"\n]{1,200}?\.\w{1,8}(?=: )"  # So may a file's, where an extension and a cause follow.
 # What the config does not name, such as the target of a link or a path in a file that failed to load.
 _UNNAMED = {
     "url": rf"\b[a-z][a-z0-9+]{{1,15}}://{_STEP}",
     "path": (
         r"(?<=')/[^']+(?=')|(?<=\")/[^\"]+(?=\")"
-        r"|(?<![^\s(=])/[^:;'\"\n]{1,200}?\.\w{1,8}(?=: )"
-        rf"|(?<![^\s('\"=])(?:~|\.\.?)?/{_STEP}(?:(?: [^\s/'\":;,]+){{1,3}}/{_STEP})*"
+        rf"|(?<![^\s(=]){_FILE}"
+        rf"|(?<![^\s('\"=])(?:~|\.\.?)?{_PATH}"
     ),
     "address": (
         r"\('[^']{1,255}', \d{1,5}(?:, \d+)*\)"
@@ -53,7 +55,7 @@ def _named(active: ActiveConfig) -> Iterator[tuple[str, str]]:
             yield rf"(?<![\w./-]){re.escape(path)}(?!/){_WORD_ENDS}", key
     for folder, key in ((config.state_dir, "state_dir"), (str(active.folder.absolute()), "path")):
         if folder != "/":
-            yield rf"(?<![\w./-]){re.escape(folder)}(?:/{_STEP}|{_WORD_ENDS})", key
+            yield rf"(?<![\w./-]){re.escape(folder)}(?:{_FILE}|{_PATH}|{_WORD_ENDS})", key
     for host, key in hosts:
         name = rf"(?<![\w.-])\[?(?i:{re.escape(host)})\]?"
         # A host such as `broker` or `pump1` is also a word, or an asset's name.

@@ -45,6 +45,7 @@ def redact():
         ("the broker at broker:8883 is not 'broker'", "the broker at <mqtt.host> is not '<mqtt.host>'"),
         ("cannot load /new/private ca/ca.pem and its key", "cannot load <path> and its key"),
         ("initial_model /new/pump two.ihm: damaged", "initial_model <path>: damaged"),
+        ("initial_model /etc/north site/line two/pump two.ihm: damaged", "initial_model <path>: damaged"),
         ("OSError(2, '/media/usb stick')", "OSError(2, '<path>')"),
         ("/a/b was not reloaded: c.d: wrong", "<path> was not reloaded: c.d: wrong"),
         ("failed ('10.1.2.3', 502), 10.1.2.4:502.", "failed <address>, <address>."),
