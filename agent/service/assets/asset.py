@@ -30,7 +30,8 @@ from firmware_bridge.decoder import Frame
 
 CHUNK_VALUES, CHUNK_FRAMES = 2**17, 1024
 STALLED_AFTER = 10.0  # on a thread; from then on the asset is a problem, and holds no other back
-_POLL = 0.005
+_POLL, _MOMENT = 0.005, 0.1
+_LONG_QUEUE = 128  # messages
 _STALLED = "the asset is waiting for the disk"
 
 T = TypeVar("T")
@@ -136,9 +137,15 @@ class Asset:
         return events
 
     async def room(self) -> None:
-        """Wait until it can take more frames, unless it is waiting for a disk that hangs."""
-        while self._task and not self.is_stalled and self._queue.is_full():
-            await asyncio.sleep(_POLL)
+        """Wait until it can take more frames, unless it is waiting for a disk that hangs.
+
+        A burst takes less memory with the broker than decoded here, so a long queue is given a moment too.
+        """
+        until = time.monotonic() + _MOMENT
+        while self._task and not self.is_stalled:
+            if not self._queue.is_full() and (len(self._queue) < _LONG_QUEUE or time.monotonic() > until):
+                return
+            await asyncio.wait([self._task], timeout=_POLL)
 
     async def caught_up(self) -> bool:
         """Wait until all that was added is done. False if it is waiting for a disk that hangs."""

@@ -33,8 +33,8 @@ class WorkQueue:
         self._items: deque[_Arrived | Turn] = deque()
         self._bytes = 0
 
-    def __bool__(self) -> bool:
-        return bool(self._items)
+    def __len__(self) -> int:
+        return len(self._items)
 
     def is_full(self) -> bool:
         for item in reversed(self._items):
