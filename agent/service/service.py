@@ -81,6 +81,7 @@ class Service:
         diagnostics: Diagnostics,
         recordings: Path | None,
     ) -> None:
+        self._folder = folder
         self._gate = gate = open_gate(folder, active.config)
         self._topics = topics = gate.topics
         left = _OnBroker()
@@ -245,11 +246,13 @@ class Service:
         self._sender.post(values={self._topics.base: msgspec.json.encode(left)})
 
     async def _recover(self) -> None:
-        """Try again to start the assets, and to open the histories, that could not be."""
+        """Try again to start the assets, open the histories and save the files that could not be."""
         registry = self._registry
         async with self._reconfigurer.changing:
             if self._stop.is_set():
                 return
+            if self._folder.owed:
+                await self._saver.worker.run(self._folder.save_owed)
             for asset in self._without_history:
                 await registry.reopen_history(asset)
             if (change := await registry.open_each(registry.due_for_retry())).added:

@@ -29,6 +29,7 @@ class StateFolder:
     def __init__(self, path: Path, diagnostics: Diagnostics) -> None:
         self.path = path
         self._diagnostics = diagnostics
+        self.owed: dict[str, Callable[[], object]] = {}  # the saves that `save_or_owe` has yet to make
         try:
             path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._lock = os.open(path, os.O_RDONLY)  # the folder itself, which works on a full disk too
@@ -66,8 +67,22 @@ class StateFolder:
                 partial.unlink()
             self._diagnostics.report("saves_failed", f"cannot save {name}: {error.strerror}", about=name)
             raise
+        self.owed.pop(name, None)
         self._diagnostics.resolve("saves_failed", about=name)
         return written
+
+    def save_or_owe(self, name: str, data: bytes, *, keep_previous: bool = True) -> OSError | None:
+        """For a small file that work can go on without. If the disk refuses it, `save_owed` tries again."""
+        try:
+            self.save(name, data, keep_previous=keep_previous)
+        except OSError as error:  # reported
+            self.owed[name] = lambda: self.save_or_owe(name, data, keep_previous=keep_previous)
+            return error
+        return None
+
+    def save_owed(self) -> None:
+        for save in list(self.owed.values()):
+            save()
 
     def load(self, name: str, parse: Callable[[bytes], T]) -> T | None:
         """What `parse` makes of the newest good copy, or None. A damaged copy is set aside and reported.
@@ -129,8 +144,7 @@ class StateFolder:
             raise RunError(f"cannot use {self.path} as state_dir: this user may not write there")
         found = self.load("format", int)
         if found is None:
-            with suppress(OSError):  # reported, and a full disk does not stop monitoring
-                self.save("format", b"%d\n" % FORMAT)
+            self.save_or_owe("format", b"%d\n" % FORMAT)
         else:
             refuse_newer_format(f"the state folder {self.path}", found, FORMAT)
 

@@ -32,7 +32,7 @@ def site(agent, listener):
     site.wait("health")
     yield site
     agent.stop()
-    assert all(health["problems"] == [] for health in site.heard("health"))
+    assert {problem for health in site.heard("health") for problem in health["problems"]} == set()
     assert not list(agent.state_dir.rglob("*.damaged*"))
     assert "Traceback" not in agent.log, agent.log
 

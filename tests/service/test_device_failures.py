@@ -99,7 +99,8 @@ def test_it_starts_on_a_full_disk_and_takes_labels_once_there_is_room(site, pump
     site.events("limit:temp", 2)
     site.problem("cannot open the history")
     limit_file_size(site.agent, resource.RLIM_INFINITY)
-    site.health(lambda health: not any("history" in problem for problem in health["problems"]))
+    site.health(lambda health: not health["problems"])
+    assert {"config", "counter", "format"} <= {path.name for path in site.agent.state_dir.iterdir()}
     site.send(frames := pump.run(10))
     assert site.label(pump.work_order("wo-1", frames, leak=False))["status"] == "accepted"
     site.counted(pump.sent)

@@ -101,7 +101,8 @@ class SensorCheck:
         """Whether no channel has changed for a day, which no one sensor's habit can excuse."""
         channel: cython.Py_ssize_t
         for channel in range(self.age.shape[0]):
-            if self.age[channel] - self.changed_at[channel] < _frozen_after:
+            still: cython.double = self.repeats[channel] + self.gap[channel]
+            if still < self.stuck_frames or self.age[channel] - self.changed_at[channel] < _frozen_after:
                 return False
         return True
 

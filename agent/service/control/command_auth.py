@@ -17,13 +17,14 @@ def open_gate(folder: StateFolder, config: Config) -> RequestGate:
     gate = folder.load(FILE, lambda saved: RequestGate(config.device, config.trust, key, saved))
     if gate is None:
         gate = RequestGate(config.device, config.trust, key)
-        with suppress(OSError):  # reported; it is saved again with the first request
+        with suppress(OSError):  # reported, and tried again
             store_counter(folder, gate.save())
     return gate
 
 
 def store_counter(folder: StateFolder, saved: bytes) -> None:
-    folder.save(FILE, saved, keep_previous=False)  # an earlier counter would let a replay in
+    if error := folder.save_or_owe(FILE, saved, keep_previous=False):  # An earlier one would let a replay in.
+        raise error
 
 
 def command_key(config: Config) -> bytes | None:

@@ -35,8 +35,7 @@ def stored_config(folder: StateFolder, local: ActiveConfig) -> ActiveConfig:
     found = folder.load(FILE, lambda saved: (activate(local.config, local.folder, saved), saved))
     active, saved = found or (local, None)
     if active.save() != saved:
-        with suppress(OSError):  # reported
-            folder.save(FILE, active.save())
+        folder.save_or_owe(FILE, active.save())
     if active.notice:
         log.warning("%s", active.notice)
     return active
@@ -90,6 +89,8 @@ class Reconfigurer:
             self._diagnostics.count(
                 "configs_rolled_back", cause, trace=not isinstance(error, InputError | OSError)
             )
+            for name in {FILE, ATTEMPT} - self._folder.owed.keys():  # What is on disk is what is in force.
+                self._diagnostics.resolve("saves_failed", about=name)
             return "rolled-back", cause
         if not changes:
             return "unchanged", f"these settings were in force already, and are now version {version}"
@@ -118,8 +119,8 @@ class Reconfigurer:
     async def _apply(self, candidate: ActiveConfig, *, must_store: bool) -> None:
         change = await self._registry.prepare(candidate.config)
         try:
-            with suppress(*() if must_store else [OSError]):
-                await self._disk.run(self._folder.save, FILE, candidate.save())
+            save = self._folder.save if must_store else self._folder.save_or_owe
+            await self._disk.run(save, FILE, candidate.save())
         except BaseException:
             await self._registry.discard(change)
             raise
