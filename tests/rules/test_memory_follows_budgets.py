@@ -1,6 +1,7 @@
 """Memory follows the configured budgets, never a message's shape or a change of config."""
 
 import random
+import signal
 import tracemalloc
 from contextlib import closing, contextmanager
 
@@ -74,3 +75,18 @@ def test_a_long_message_for_many_assets_is_not_decoded_for_all_at_once(agent, li
     for name in names:
         site.counted(150, name)
     assert agent.memory("VmHWM") - before < 50e6
+
+
+@pytest.mark.mosquitto
+def test_long_messages_to_many_assets_wait_with_the_broker(agent, listener):
+    names = [f"pump{number}" for number in range(24)]
+    agent.configure("".join(f'[assets.{name}]\nchannels = ["t"]\n' for name in names))
+    site = Site(agent, listener).start()
+    before = agent.memory("VmHWM")
+    agent.process.send_signal(signal.SIGSTOP)
+    for name in names:
+        site.send([[{"t": 1}] * 30_000], name)
+    agent.process.send_signal(signal.SIGCONT)
+    for name in names:
+        site.counted(30_000, name)
+    assert agent.memory("VmHWM") - before < 55e6

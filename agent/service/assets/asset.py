@@ -82,6 +82,10 @@ class Asset:
         return self._task is not None
 
     @property
+    def queued_bytes(self) -> int:
+        return self._queue.size()
+
+    @property
     def is_away(self) -> bool:
         return self._before_leaving is not None
 

@@ -19,7 +19,9 @@ from firmware_bridge.decoder import Frame
 
 BATCH = 256  # frames, after which the loop sees to its other work
 MAX_DECODED = 2**20  # bytes of one message, counted again for each asset that has a copy of its frames
+MAX_QUEUED = 2**21  # bytes of frames that all assets together have yet to work off
 _MAX_ROUTES = 4096
+_POLL = 0.005
 
 
 class Intake:
@@ -64,9 +66,10 @@ class Intake:
             if request:
                 await self._on_request(request)
                 self._link.exchange()
-        for asset in assets:
-            if asset.is_behind:
-                await asset.room()
+        for asset in (behind := [asset for asset in assets if asset.is_behind]):
+            await asset.room()
+        while sum(asset.queued_bytes for asset in behind if not asset.is_stalled) > MAX_QUEUED:
+            await asyncio.sleep(_POLL)
         if self._sender.is_behind:
             await self._sender.written()
 

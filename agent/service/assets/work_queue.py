@@ -27,7 +27,7 @@ class _Arrived:
 
 
 class WorkQueue:
-    """Most frames are taken as soon as they come, so they are measured only when `is_full` asks."""
+    """Most frames are taken as soon as they come, so they are measured only when `size` asks."""
 
     def __init__(self) -> None:
         self._items: deque[_Arrived | Turn] = deque()
@@ -37,13 +37,16 @@ class WorkQueue:
         return len(self._items)
 
     def is_full(self) -> bool:
+        return self.size() > MAX_BYTES
+
+    def size(self) -> int:
         for item in reversed(self._items):
             if isinstance(item, _Arrived):
                 if item.size is not None:
                     break
                 item.size = _size(item.frames)
                 self._bytes += item.size
-        return self._bytes > MAX_BYTES
+        return self._bytes
 
     def add_frames(self, frames: list[Frame], arrival: float) -> None:
         self._items.append(_Arrived(frames, arrival))
