@@ -267,3 +267,18 @@ def test_a_kill_loses_no_excursion_that_waits_behind_a_slow_label(agent, listene
     time.sleep(STALLED_AFTER + 0.5)
     agent.kill()
     site.start().events("limit:temp", 2)
+
+
+@pytest.mark.mosquitto
+def test_a_kill_loses_no_part_counted_delay_while_a_label_has_the_monitor(agent, listener, tmp_path):
+    agent.configure(LIMITED)
+    site, pump = Site(agent, listener).start(launcher=with_hanging_reads(tmp_path, 60)), Pump()
+    site.send([frames := pump.run(30)])
+    site.counted(30)
+    excursion = pump.run(3, temp=60) + pump.run(12)
+    site.send(excursion[:2])
+    listener.publish(agent.topic("assets/pump1/labels"), pump.work_order("wo-1", frames, leak=False))
+    time.sleep(STALLED_AFTER + 0.5)  # by which time the two frames have been acknowledged
+    agent.kill()
+    site.start().send(excursion[2:])
+    assert site.events("limit:temp", 2)[0]["ts"] == excursion[2]["ts"]

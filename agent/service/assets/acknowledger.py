@@ -87,7 +87,7 @@ class Acknowledger:
         delivery, given = delivery_of(message), []
         for asset, frames in shares:
             if asset.name not in self._streaks:
-                self._streaks[asset.name] = b"" if asset.is_away else asset.monitor.streaks
+                self._streaks[asset.name] = asset.streaks
             done = self._redeliveries.resume(delivery, asset.name, duplicate=message.duplicate)
             self._give(asset, frames[done:] if done else frames, arrival)
             self._touched.add(asset.name)
@@ -171,11 +171,9 @@ class Acknowledger:
     def _compare_streaks(self) -> None:
         for name in self._touched | self._unstored:
             asset = self._assets.get(name)
-            if asset and asset.is_away:
-                continue
             if not (asset and asset.waiting):
                 self._touched.discard(name)
-            if asset and asset.monitor.streaks != self._streaks[name]:
+            if asset and asset.streaks != self._streaks[name]:
                 self._unstored.add(name)
             else:
                 self._unstored.discard(name)
@@ -194,8 +192,8 @@ class Acknowledger:
         values = self._redeliveries.take_changes(begun)
         for name in self._streaks.keys() & self._assets.keys():
             asset, key = self._assets[name], stored_name(name, "alarms")
-            if not asset.is_away and (key in posted or asset.monitor.streaks != self._streaks[name]):
-                values[key], self._streaks[name] = asset.monitor.save("alarms"), asset.monitor.streaks
+            if key in posted or asset.streaks != self._streaks[name]:
+                values[key], self._streaks[name] = asset.saved_alarms(), asset.streaks
         self._sender.post(values=values)
 
     def _acknowledge(self, receipts: list[Receipt]) -> None:

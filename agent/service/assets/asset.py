@@ -41,6 +41,8 @@ class _Summary(NamedTuple):
     state: AssetState
     counters: dict[str, int]
     problems: list[str]
+    streaks: bytes
+    alarms: bytes
 
 
 class Asset:
@@ -104,6 +106,14 @@ class Asset:
         if self.is_stalled:
             found = [*found, "its frames are not being judged, since it has been waiting for the disk"]
         return [*self.diagnostics.problems.values(), *(f"{self.name}: {text}" for text in found)]
+
+    @property
+    def streaks(self) -> bytes:
+        return self._before_leaving.streaks if self._before_leaving else self.monitor.streaks
+
+    def saved_alarms(self) -> bytes:
+        """As the frames that are no longer `waiting` have left them."""
+        return self._before_leaving.alarms if self._before_leaving else self.monitor.save("alarms")
 
     def state(self) -> AssetState:
         state = self._before_leaving.state if self._before_leaving else self.monitor.state()
@@ -178,7 +188,13 @@ class Asset:
     async def off_loop(self, job: Callable[..., T], *arguments: object) -> T:
         """Run a job that uses the monitor on a thread. Call it in a `turn`."""
         monitor = self.monitor
-        self._before_leaving = _Summary(monitor.state(), monitor.counters, [*monitor.problems.values()])
+        self._before_leaving = _Summary(
+            monitor.state(),
+            monitor.counters,
+            [*monitor.problems.values()],
+            monitor.streaks,
+            monitor.save("alarms"),
+        )
         self._left_at = time.monotonic()
         stall = asyncio.get_running_loop().call_later(STALLED_AFTER, self._queue.turn_away)
         try:
