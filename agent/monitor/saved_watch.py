@@ -2,8 +2,8 @@
 
 import msgspec
 
-from agent.monitor.baseline.baseline import SavedBaseline
 from agent.monitor.baseline.format1 import OldBaseline, migrate
+from agent.monitor.baseline.saved_baseline import SavedBaseline
 from agent.monitor.saving import format_of, pack, unpack
 from agent.monitor.settings import MonitorSettings
 from agent.monitor.signals.checks import SavedSignals

@@ -22,7 +22,7 @@ from agent.monitor.alarms.limits import FixedLimits
 from agent.monitor.events import AlarmChange, AlarmEvent, AlarmKind, AlarmStatus, Evidence
 from agent.monitor.frames import Codes, Floats
 from agent.monitor.settings import MonitorSettings, Span
-from agent.monitor.signals.checks import Checked
+from agent.monitor.signals.checks import UNJUDGED_LIMIT, Checked
 from agent.monitor.signals.gate_kernel import BEHIND, LATE, SHIFTING, STARTING, STEADY, STOPPED, UNGATED
 
 # The phase from which each kind of alarm is judged. Below it an alarm stays as it is: a worn bearing is not
@@ -35,7 +35,7 @@ _JUDGED_FROM = {
     "sensor": STARTING,
     "not-judged": STOPPED,
 }
-_UNJUDGED_BOUNDS = np.array([[-np.inf, -np.inf, 0, 0.999]])  # It holds until all has been made up for.
+_UNJUDGED_BOUNDS = np.array([[-np.inf, -np.inf, 0, UNJUDGED_LIMIT]])  # It holds until all is made up for.
 # [the baseline's verdict, the model's] -> the fault's. While readings are as expected, only weather or load
 # can resemble the fault. While they are not, a change of load must not make its name flicker.
 _WITH_BASELINE = np.array(

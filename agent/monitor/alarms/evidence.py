@@ -13,7 +13,7 @@ from agent.monitor.baseline.reference import Reference
 from agent.monitor.baseline.tracker_kernel import LONG, MEDIUM, ROUGH, SHORT, UNEXPLAINED
 from agent.monitor.events import ChannelTrend, Evidence
 from agent.monitor.settings import MonitorSettings
-from agent.monitor.signals.checks import bounds
+from agent.monitor.signals.checks import UNJUDGED_LIMIT, bounds
 from agent.monitor.signals.gate_kernel import SHIFTING, STARTING, STEADY, STOPPED, UNGATED
 from agent.monitor.signals.sensors_kernel import ERROR_VALUE, OUT_OF_RANGE, SILENT, STUCK, SUSPECT
 from agent.monitor.signals.values_kernel import LARGEST_READING
@@ -111,7 +111,7 @@ class Explainer:
     def _why_unjudged(self, signals: list[str], row: int) -> Evidence:
         frames, run, regime = self._judgement.frames, self._settings.run, self._settings.regime
         gate = (run if frames.phases[row] < SHIFTING else regime) or run or regime
-        if not gate or frames.unjudged[row] < 0.999:
+        if not gate or frames.unjudged[row] < UNJUDGED_LIMIT:
             return Evidence("baseline", None, note="it fails on every frame")
         # Short runs may have used up the patience by the time of a stop.
         short_runs = gate is run and frames.doubts[row] != UNGATED

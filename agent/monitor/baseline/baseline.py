@@ -10,19 +10,20 @@ from agent.errors import InputError
 from agent.monitor.alarms.debounce_kernel import PAUSE
 from agent.monitor.baseline.adoption import accept
 from agent.monitor.baseline.channel_state import ChannelState
-from agent.monitor.baseline.conditions_kernel import AGE, CLOCK, DAY, Conditions
-from agent.monitor.baseline.episode_kernel import SEVERITY, TOTALS, Episode
+from agent.monitor.baseline.conditions_kernel import AGE, DAY, Conditions
+from agent.monitor.baseline.episode_kernel import SEVERITY, Episode
 from agent.monitor.baseline.expectation import CONDITIONS
 from agent.monitor.baseline.judgement import Judgement
 from agent.monitor.baseline.known_faults import Interval, KnownFaults
 from agent.monitor.baseline.reference import Reference
 from agent.monitor.baseline.regime import UNDO_FOR, RegimeBaseline
-from agent.monitor.baseline.roles import Kind, Roles
+from agent.monitor.baseline.roles import Roles
+from agent.monitor.baseline.saved_baseline import Learnt, SavedBaseline, Undo
 from agent.monitor.baseline.saved_regime import SavedRegime
 from agent.monitor.baseline.tracker_kernel import LONG, SAME_TROUBLE
 from agent.monitor.frames import Codes
 from agent.monitor.saving import Table
-from agent.monitor.settings import MonitorSettings, Regime
+from agent.monitor.settings import MonitorSettings
 from agent.monitor.signals.checks import Checked
 from agent.times import iso, seconds
 
@@ -30,51 +31,6 @@ _REGIMES = 64
 _MOST_REFERENCES = 256
 _LONG_OPEN = 7 * DAY
 _LONGEST_PAUSE = 10  # reviews without a fit, after failures: a day
-
-
-class Learnt(msgspec.Struct):
-    """All that a rebaseline starts afresh. A baseline id is epoch x 64 + regime."""
-
-    epoch: int = 0
-    kinds: dict[str, Kind] = {}
-    derived: dict[str, str] = {}
-    regimes: dict[int, SavedRegime] = {}
-
-
-class Undo(msgspec.Struct):
-    """What stood before the last `rebaseline` or `dismiss`."""
-
-    action: str
-    age: float
-    learnt: Learnt | None = None
-    states: dict[int, Table] = {}
-    label: str | None = None  # that a dismissed fault was given
-    orders: dict[str, Interval] = {}
-
-
-class SavedBaseline(msgspec.Struct):
-    regime: Regime | None
-    categories: list[str]  # of the regime's channel, whose places number the regimes
-    learnt: Learnt
-    references: dict[int, Reference]
-    lags: Table
-    clock: np.ndarray
-    episode: Table
-    episode_totals: np.ndarray
-    last_regime: int = 0
-    undo: Undo | None = None
-    orders: dict[str, Interval] | None = None  # that call the machine faulty; None if they were not yet kept
-    now: float = 0  # the time of the latest frame
-
-    def __post_init__(self) -> None:
-        sizes = len(self.lags.rows), self.clock.shape, len(self.episode.rows), self.episode_totals.shape
-        if sizes != (Conditions.ROWS, (CLOCK,), Episode.ROWS, (TOTALS,)) or np.isnan(self.clock).any():
-            raise ValueError(f"a baseline's state cannot have the sizes {sizes}")
-
-    @classmethod
-    def empty(cls, regime: Regime | None) -> "SavedBaseline":
-        lags, episode = (Table([], np.empty((rows, 0))) for rows in (Conditions.ROWS, Episode.ROWS))
-        return cls(regime, [], Learnt(), {}, lags, np.zeros(CLOCK), episode, np.zeros(TOTALS))
 
 
 class Baseline:

@@ -8,10 +8,11 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from agent.monitor.baseline.baseline import Baseline, Learnt, SavedBaseline
+from agent.monitor.baseline.baseline import Baseline
 from agent.monitor.baseline.conditions_kernel import LAST_TS, STEP_SECONDS, STEPS_PER_DAY
 from agent.monitor.baseline.reference import Reference
 from agent.monitor.baseline.roles import Kind, names_a_total
+from agent.monitor.baseline.saved_baseline import Learnt, SavedBaseline
 from agent.monitor.baseline.tracker_kernel import LONG
 from agent.monitor.frames import Floats
 from agent.monitor.saving import Table

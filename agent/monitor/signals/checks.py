@@ -15,6 +15,7 @@ from agent.monitor.signals.sensors_kernel import SensorCheck
 from agent.monitor.signals.values_kernel import LARGEST_READING, ValueCheck
 from agent.times import seconds
 
+UNJUDGED_LIMIT = 0.999  # of `Checked.unjudged`, just short of the 1 at which it stops
 _EDGE_DEADBAND = 0.02  # of a regime's edge; at most a quarter of the way to the next
 _ZERO_ERROR = 0.25  # of `run.above`; a sound sensor may read a little below its range at rest
 
