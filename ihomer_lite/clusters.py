@@ -35,8 +35,7 @@ class Clusters:
 
     def review(self) -> list[int]:
         """Merge and split. Returns the labels that have come to occur in other company."""
-        either = self._first + self._first.T - self._both
-        distances = (1 - self._both / either.clip(1)).clip(0, 1)
+        distances, either = jaccard(self._first, self._both)
         moved = self._moved(distances, either)
         np.fill_diagonal(distances, np.nan)
         self._review(1, np.arange(len(self._node)), distances, either)
@@ -80,7 +79,7 @@ class Clusters:
             [_ancestor(leaf, node.bit_length() + 1) % 2 for leaf in self._node[labels].tolist()], bool
         )
         if right.all() or not right.any():
-            split = _split(among, bound) if node < _DEEPEST else None
+            split = sides(among) if node < _DEEPEST and should_split(among, bound) else None
             if split is not None and not _misplaced(among, split, bound):
                 self._node[labels] = 2 * node + split
         elif _misplaced(among, right, 2 * bound):
@@ -88,6 +87,12 @@ class Clusters:
         else:
             self._review(2 * node, labels[~right], distances, either)
             self._review(2 * node + 1, labels[right], distances, either)
+
+
+def jaccard(first: Array, both: Array) -> tuple[Array, Array]:
+    """Each pair's distance and its count of rows with either label, from those with the first and both."""
+    either = first + first.T - both
+    return (1 - both / either.clip(1)).clip(0, 1), either
 
 
 def _bound(rows: Array) -> Array:
@@ -99,16 +104,18 @@ def _ancestor(node: int, bits: int) -> int:
     return node >> max(node.bit_length() - bits, 0)
 
 
-def _split(among: Array, bound: float) -> Array | None:
-    """Which labels go with the second of the two farthest, if the distances are uneven enough to split."""
-    pairs = np.sort(among, axis=None)[: len(among) * (len(among) - 1) : 2]
+def should_split(among: Array, bound: float) -> bool:
+    """The paper's test: the farthest pair is settled, and the distances are spread out and lopsided."""
+    pairs = np.sort(among[np.triu_indices(len(among), 1)])
     if len(pairs) < 2:
-        return None
+        return False
     nearest, second, farthest = pairs[0], pairs[-2], pairs[-1]
-    if farthest - second <= bound and bound >= TIE:
-        return None
-    if (farthest - nearest) * max(abs(farthest + nearest - 2 * pairs.mean()), farthest - nearest) <= bound:
-        return None
+    settled = farthest - second > bound or bound < TIE
+    return bool(settled and (farthest - nearest) * abs(farthest + nearest - 2 * pairs.mean()) > bound)
+
+
+def sides(among: Array) -> Array:
+    """Which labels go with the second of the two farthest."""
     # Labels join the side of their nearest placed label, nearest first, so a tight group is never cut.
     filled = np.nan_to_num(among)
     pivots = list(np.unravel_index(filled.argmax(), filled.shape))
