@@ -54,10 +54,15 @@ class MqttSettings(Section, frozen=True):
 
 
 class AssetConfig(MonitorSettings, frozen=True):
-    """One asset, with its template applied. It starts from `initial_model` until it has its own."""
+    """One asset, with its template applied. It starts from `initial_model` until it has its own.
+
+    An order on one asset teaches the others of its `sister_group`, which is its template's name unless given.
+    """
 
     source: Source = Source()
     initial_model: Text | None = None
+    sister_group: str | None = None
+    learn_with_sisters: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

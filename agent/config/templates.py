@@ -31,4 +31,4 @@ def _applied(name: str, asset: object, templates: dict[str, Document]) -> object
     chosen = typed(own.pop("template"), str, path)
     if chosen not in templates:
         raise InputError(f"{dotted(path)}: there is no template {chosen!r:.80}; {nearest(chosen, templates)}")
-    return merged(templates[chosen], own)
+    return merged({"sister_group": chosen} | templates[chosen], own)

@@ -1,7 +1,7 @@
 """One asset's monitor. The service, replay and the tests all drive this object."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from agent.errors import InputError
@@ -9,9 +9,11 @@ from agent.monitor.alarms.lifecycle import Alarm
 from agent.monitor.blind_spots import blind_spots, has_nothing_to_judge
 from agent.monitor.events import BASELINE_ALARMS, AlarmStatus, AssetState, Condition, Event, Trend
 from agent.monitor.failures import OnFailure
+from agent.monitor.faults.borrowed import Borrowed
 from agent.monitor.faults.history import History
 from agent.monitor.faults.labels import Label, LabelReport
 from agent.monitor.faults.learnt import Learnt, packed
+from agent.monitor.faults.lessons import Lesson, lesson_of
 from agent.monitor.frames import Frames
 from agent.monitor.outcome import Outcome
 from agent.monitor.pipeline import Pipeline
@@ -44,12 +46,14 @@ class Monitor:
         # With no labels configured, a saved model is carried along untouched for the day they return.
         learning = learnt or saved.get("learning", pack(None))
         self._idle_model = b"" if settings.labels else packed(learning)
+        self.borrowed = Borrowed(settings, history)
         self._pipeline = parts = Pipeline(
             settings, history, label_delay, saved, learning if settings.labels else None
         )
         self._signals, self._baseline, self._faults = parts.signals, parts.baseline, parts.faults
         self._alarm_set, self._baseline_alarms = parts.alarm_set, parts.baseline_alarms
         self._journal = parts.journal
+        self._label_changes = 0
         self._silent_for = self._wall_time = 0.0
 
     @property
@@ -66,6 +70,7 @@ class Monitor:
             "clock_steps_back": int(self._signals.clock.steps_back),
             "clock_leaps": int(self._signals.clock.leaps),
             "labels_standing": len(self._journal.standing()),
+            "lessons_borrowed": len(self.borrowed.headings),
             "labels_without_signal": self._faults.labels_without_signal if self._faults else 0,
         }
 
@@ -132,6 +137,33 @@ class Monitor:
     def take_label_reports(self) -> list[LabelReport]:
         """For the labels whose outcome has become known since they were answered."""
         return self._faults.take_reports() if self._faults else []
+
+    @property
+    def lessons_revision(self) -> int:
+        """Rises whenever its `lessons` may have changed."""
+        stages = self._faults, getattr(self._pipeline, "life", None)
+        return self._label_changes + sum(getattr(stage, "lessons_revision", 0) for stage in stages)
+
+    def lessons(self) -> Iterator[Lesson]:
+        """What its own orders have taught, newest first."""
+        orders = sorted(self._journal.standing(), key=lambda label: label.span[1])
+        return filter(None, (self.lesson(label.id) for label in reversed(orders)))
+
+    def lesson(self, label_id: str) -> Lesson | None:
+        """None unless that label stands, reports a fault and has taught something."""
+        entry = self._journal.entries.get(label_id)
+        if not (self._history and entry) or entry.retracted or not any(entry.label.labels.values()):
+            return None
+        rows = getattr(self._faults, "lesson_rows", lambda _: None)(label_id)
+        run_up = getattr(getattr(self._pipeline, "life", None), "run_up", lambda _: None)(label_id)
+        return lesson_of(entry.label, self._history.episode(label_id).features, rows, run_up)
+
+    def borrow(self, lessons: Iterable[Lesson], withdrawn: Iterable[str] = ()) -> bool:
+        """Learn other machines' lessons, and forget those with the keys `withdrawn`. False if it had."""
+        if changed := self.borrowed.change(lessons, withdrawn):
+            for stage in filter(None, (self._faults, getattr(self._pipeline, "life", None))):
+                stage.catch_up()
+        return changed
 
     def finish_training(self) -> None:
         """Learn at once what would be spread over the next frames, for when none will come."""
@@ -295,6 +327,7 @@ class Monitor:
         return label.id
 
     def _labels_changed(self, label_id: str) -> bool:
+        self._label_changes += 1
         self._baseline.note_faults(self._journal.faults())
         if self._faults:
             self._faults.catch_up(answering=label_id)

@@ -1,4 +1,4 @@
-"""An asset's past frames and its label journal, in one size-capped SQLite file.
+"""An asset's past frames, its label journal and its borrowed lessons, in one size-capped SQLite file.
 
 Frames are dealt into tiers: three in four into tier 0, three in sixteen into tier 1, and so on.
 Suspect frames have tiers of their own. At the cap the fullest tier loses its oldest rows, so the history
@@ -18,9 +18,11 @@ import msgspec
 import numpy as np
 
 from agent.monitor.faults.history import Entry, Rows, evenly
+from agent.monitor.faults.lessons import Heading, Lesson
 from agent.monitor.frames import Floats
 from agent.monitor.saving import FORMATS, Table, pack, unpack
 from agent.store.history_file import (
+    FORMAT,
     FRAME_TABLES,
     PAGE,
     TABLES,
@@ -84,7 +86,7 @@ class _Sizes:
 class SqliteHistory:
     """For one thread at a time, except for `sync`. `path=None` is temporary.
 
-    With a `writer`, only `span`, `select` and `episode` touch the disk, and they only read.
+    With a `writer`, only `span`, `select`, `episode` and `lesson` touch the disk, and they only read.
     """
 
     def __init__(self, path: Path | None, max_bytes: int, writer: WriteBehind | None = None) -> None:
@@ -105,6 +107,10 @@ class SqliteHistory:
         for stored, size in db.execute("SELECT entry, ifnull(length(episode), 0) FROM labels ORDER BY rowid"):
             entry = unpack(stored, Entry, FORMATS["entry"])
             self._entries[entry.label.id], self._episode_bytes[entry.label.id] = entry, size
+        self._headings: dict[str, Heading] = {}
+        self._lesson_bytes: dict[str, int] = {}
+        for key, stored, size in db.execute("SELECT id, heading, length(lesson) FROM lessons ORDER BY rowid"):
+            self._headings[key], self._lesson_bytes[key] = unpack(stored, Heading, FORMAT), size
         self._sizes, last_key = _Sizes(), 0
         for table in FRAME_TABLES:
             query = f"SELECT min(key), max(key), count(*), ?1 FROM {table} WHERE layout = ?1"
@@ -181,8 +187,7 @@ class SqliteHistory:
         return list(self._entries.values())
 
     def write(self, entry: Entry, episode: Rows | None) -> None:
-        if self._is_full():
-            raise OSError(f"too much of the history waits to be written: {self.error or 'the disk is slow'}")
+        self._require_room()
         label_id, rows = entry.label.id, pack(episode, FORMATS["episode"]) if episode else None
         self._file.add("labels", (label_id, pack(entry, FORMATS["entry"]), rows))
         self._entries.pop(label_id, None)
@@ -191,10 +196,27 @@ class SqliteHistory:
         self._flush()
 
     def episode(self, label_id: str) -> Rows:
-        with self._reading() as (db, unwritten):
-            found = [row[2:] for row in unwritten["labels"] if isinstance(row, tuple) and row[0] == label_id]
-            found = found or db.execute("SELECT episode FROM labels WHERE id = ?", (label_id,)).fetchall()
-        return unpack(found[-1][0], Rows, FORMATS["episode"])
+        return unpack(self._blob("labels", label_id), Rows, FORMATS["episode"])
+
+    def headings(self) -> list[Heading]:
+        return list(self._headings.values())
+
+    def write_lessons(self, lessons: dict[str, Lesson | None]) -> None:
+        self._require_room()
+        for key, lesson in lessons.items():
+            self._headings.pop(key, None)
+            self._lesson_bytes.pop(key, None)
+            if lesson:
+                stored = pack(lesson, FORMAT)
+                self._headings[key], self._lesson_bytes[key] = lesson.heading, len(stored)
+                self._file.add("lessons", (key, pack(lesson.heading, FORMAT), stored))
+            else:
+                self._file.add("lessons", (key, None, None))
+        self._labels_written += 1
+        self._flush()
+
+    def lesson(self, key: str) -> Lesson:
+        return unpack(self._blob("lessons", key), Lesson, FORMAT)
 
     def sync(self) -> None:
         """Make all that it holds durable, or raise `OSError`."""
@@ -211,6 +233,17 @@ class SqliteHistory:
 
     def _is_full(self) -> bool:
         return self._writer is not None and self._writer.is_full_for(self._file)
+
+    def _require_room(self) -> None:
+        if self._is_full():
+            raise OSError(f"too much of the history waits to be written: {self.error or 'the disk is slow'}")
+
+    def _blob(self, table: str, key: str) -> bytes:
+        with self._reading() as (db, unwritten):
+            found = [row for row in unwritten[table] if isinstance(row, tuple) and row[0] == key]
+            found = found or db.execute(f"SELECT * FROM {table} WHERE id = ?", (key,)).fetchall()
+        blob: bytes = found[-1][2]
+        return blob
 
     def _flush(self) -> None:
         if not self._writer:
@@ -229,8 +262,8 @@ class SqliteHistory:
         return self._layout[1]
 
     def _make_room(self) -> None:
-        # Labelled episodes count against the cap, but never take more than half of it from the frames.
-        labels = min(sum(self._episode_bytes.values()), self.max_bytes / 2)
+        # Episodes and lessons count against the cap, but never take more than half of it from the frames.
+        labels = min(sum(self._episode_bytes.values()) + sum(self._lesson_bytes.values()), self.max_bytes / 2)
         rows = self._sizes.rows
         for _ in range(8):  # A lowered cap is reached over several batches.
             table = max(rows, key=lambda table: rows[table] / (1 + (table in TABLES[True])))

@@ -18,7 +18,7 @@ from typing import Any
 from agent.errors import refuse_newer_format
 from agent.store.folder import sync_path
 
-FORMAT = 1
+FORMAT = 2
 PAGE = 4096  # Smaller pages scatter over the disk's blocks, and cost ever more writes as the file ages.
 TIERS = 7
 # A table for each tier, since SQLite appends to the end of a table far more cheaply than into its middle.
@@ -29,14 +29,13 @@ FRAME_TABLES = TABLES[False] + TABLES[True]
 
 # `scene` is the stored name of the baseline's id.
 _FRAME_COLUMNS = "key INTEGER PRIMARY KEY, ts REAL, layout INT, scene INT, judged INT, features BLOB"
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE layouts (id INTEGER PRIMARY KEY, names BLOB UNIQUE);
-CREATE TABLE labels (id TEXT UNIQUE, entry BLOB, episode BLOB);
-{"".join(f"CREATE TABLE {table} ({_FRAME_COLUMNS});" for table in FRAME_TABLES)}
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
+# What each format added.
+_SCHEMA = [
+    "CREATE TABLE layouts (id INTEGER PRIMARY KEY, names BLOB UNIQUE);"
+    "CREATE TABLE labels (id TEXT UNIQUE, entry BLOB, episode BLOB);"
+    + "".join(f"CREATE TABLE {table} ({_FRAME_COLUMNS});" for table in FRAME_TABLES),
+    "CREATE TABLE lessons (id TEXT UNIQUE, heading BLOB, lesson BLOB);",
+]
 _LONG_LOG = 2**20
 # Each call into SQLite gives up the GIL, and a busy loop is slow to hand it back. So calls are few and large.
 _ROWS_PER_INSERT = 256
@@ -53,7 +52,8 @@ class HistoryFile:
         self._path = path
         self._db = sqlite3.connect(path or "", timeout=0, check_same_thread=False, cached_statements=0)
         # Layouts come last, so that a copy made in this order has the layout of each of its rows.
-        self._unwritten: dict[str, list[Change]] = {name: [] for name in (*FRAME_TABLES, "labels", "layouts")}
+        tables = *FRAME_TABLES, "labels", "lessons", "layouts"
+        self._unwritten: dict[str, list[Change]] = {name: [] for name in tables}
         self._bytes_added = self._bytes_written = 0
         self._writing, self._committing = threading.RLock(), threading.Lock()
         self.error: str | None = None  # why the last write or sync failed
@@ -132,8 +132,9 @@ class HistoryFile:
         if self._path:  # Checkpoints sync, so they are left to `sync`.
             for setting in ("journal_mode=WAL", "wal_autocheckpoint=0", f"journal_size_limit={_LONG_LOG}"):
                 self._db.execute(f"PRAGMA {setting}")
-        if not version:
-            self._db.executescript(_SCHEMA)
+        if version < FORMAT:
+            added = "".join(_SCHEMA[version:])
+            self._db.executescript(f"BEGIN; {added} PRAGMA user_version = {FORMAT}; COMMIT;")
 
     def _copy_unwritten(self) -> dict[str, list[Change]]:
         return {table: changes.copy() for table, changes in self._unwritten.items()}
@@ -149,6 +150,8 @@ class HistoryFile:
             some = rows[start : start + step]
             places = ",".join([f"({','.join('?' * len(some[0]))})"] * len(some))
             self._db.execute(f"INSERT OR REPLACE INTO {table} VALUES {places}", [*chain(*some)])
+        if table == "lessons" and rows:  # A row with no heading stands for a removal.
+            self._db.execute("DELETE FROM lessons WHERE heading IS NULL")
 
     def _shorten_log(self) -> None:
         with suppress(sqlite3.Error):  # What the log holds is durable whether or not this succeeds.

@@ -3,6 +3,7 @@
 import numpy as np
 
 from agent.monitor.faults.history import Entry, History, Rows
+from agent.monitor.faults.lessons import Heading, Lesson
 from agent.monitor.frames import Floats
 from agent.monitor.saving import Table
 from agent.store.write_behind import WriteBehind
@@ -52,6 +53,15 @@ class UnopenedHistory:
         raise OSError("the history cannot be opened")
 
     def episode(self, label_id: str) -> Rows:
+        raise OSError("the history cannot be opened")
+
+    def headings(self) -> list[Heading]:
+        return []
+
+    def write_lessons(self, lessons: dict[str, Lesson | None]) -> None:
+        raise OSError("the history cannot be opened")
+
+    def lesson(self, key: str) -> Lesson:
         raise OSError("the history cannot be opened")
 
     def flush(self) -> None:

@@ -47,8 +47,8 @@ def test_rows_are_found_by_name_after_a_change_of_channels(tmp_path):
 
 
 def test_a_newer_format_is_refused_by_name(tmp_path):
-    sqlite3.connect(tmp_path / "h.db").execute("PRAGMA user_version = 2").connection.close()
-    with pytest.raises(InputError, match="format 2"):
+    sqlite3.connect(tmp_path / "h.db").execute("PRAGMA user_version = 99").connection.close()
+    with pytest.raises(InputError, match="format 99"):
         SqliteHistory(tmp_path / "h.db", 2**20)
 
 

@@ -1,4 +1,4 @@
-"""What the monitor needs from a store of past frames and of labels."""
+"""What the monitor needs from a store of past frames, labels and borrowed lessons."""
 
 from typing import Protocol
 
@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from agent.monitor.faults.labels import Label
+from agent.monitor.faults.lessons import Heading, Lesson
 from agent.monitor.frames import Floats
 from agent.monitor.saving import Table
 
@@ -60,6 +61,15 @@ class History(Protocol):
 
     def episode(self, label_id: str) -> Rows:
         """The rows kept for a label that stands."""
+
+    def headings(self) -> list[Heading]:
+        """Those of the lessons that other machines gave, oldest first."""
+
+    def write_lessons(self, lessons: dict[str, Lesson | None]) -> None:
+        """By key: add or replace each, or with None remove it. Raises `OSError` if it cannot."""
+
+    def lesson(self, key: str) -> Lesson:
+        """One that is among the `headings`."""
 
 
 def evenly(count: int, most: int) -> np.ndarray:

@@ -1,0 +1,76 @@
+"""A lesson: what one work order taught, in a form that any machine with those channels can learn."""
+
+from hashlib import blake2b
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta, Struct
+
+from agent.monitor.baseline.robust import root_mean_square
+from agent.monitor.faults.labels import Label
+from agent.monitor.saving import Table, pack
+
+_MOST_SHOWN = 3
+
+
+class Heading(Struct, frozen=True):
+    """All of a lesson but its rows.
+
+    `origin` is a sister's name, or DEVICE/ASSET if it `is_copy`. `digest` changes when the order or its
+    episode does. `shown_on` are the channels that showed the fault; with none, it teaches no name.
+    """
+
+    origin: str
+    label: Label
+    digest: Annotated[str, Meta(pattern="^[0-9a-f]{24}$")]
+    shown_on: Annotated[tuple[str, ...], Meta(max_length=_MOST_SHOWN)]
+    has_run_up: bool
+    is_copy: bool = False
+
+    @property
+    def key(self) -> str:
+        """Where it is kept: a later version of the same order takes its place."""
+        return f"{self.origin} {self.label.id}"
+
+    @property
+    def faults(self) -> frozenset[str]:
+        return frozenset(fault for fault, present in self.label.labels.items() if present)
+
+
+class Lesson(Struct):
+    """`rows` name the fault, and `run_up` tells the time left. Both are departures from expected values."""
+
+    heading: Heading
+    rows: Table | None
+    run_up: Table | None
+
+    def under(self, heading: Heading) -> "Lesson | None":
+        """The parts of it that `heading` announces, or None if it lacks one or is another version."""
+        if heading.digest != self.heading.digest:
+            return None
+        if (heading.shown_on and not self.rows) or (heading.has_run_up and not self.run_up):
+            return None
+        return Lesson(
+            heading, self.rows if heading.shown_on else None, self.run_up if heading.has_run_up else None
+        )
+
+
+def lesson_of(label: Label, episode: Table, rows: Table | None, run_up: Table | None) -> Lesson | None:
+    """With no origin as yet. None if the order has taught nothing."""
+    rows, run_up = (_single(table) if table and len(table.rows) else None for table in (rows, run_up))
+    if not (rows or run_up):
+        return None
+    # Not of `rows`: they may shift whenever the model relearns, and sisters would make each other do so.
+    digest = blake2b(pack((label, episode)), digest_size=12).hexdigest()
+    return Lesson(Heading("", label, digest, _shown_on(rows) if rows else (), bool(run_up)), rows, run_up)
+
+
+def _single(table: Table) -> Table:
+    most = np.finfo(np.float32).max
+    return Table(table.names, table.rows.clip(-most, most).astype(np.float32))
+
+
+def _shown_on(rows: Table) -> tuple[str, ...]:
+    sizes = np.nan_to_num(root_mean_square(rows.rows.astype(float)))
+    leading = [c for c in np.argsort(-sizes, kind="stable") if sizes[c] >= sizes.max() / 2]
+    return tuple(dict.fromkeys(rows.names[c].rsplit(":", 1)[0] for c in leading))[:_MOST_SHOWN]
