@@ -3,6 +3,7 @@
 from ihomer_lite.ahbag import AHBag
 from ihomer_lite.base import Drift, LateLabels, Learner
 from ihomer_lite.checkpoint import NewerFormatError
+from ihomer_lite.extras import Extra
 from ihomer_lite.granular_knn import GranularKNN
 from ihomer_lite.ihomer import IHomerPlus
 from ihomer_lite.mlfsgd import MLFSGD
@@ -13,6 +14,7 @@ __all__ = [
     "MLFSGD",
     "AHBag",
     "Drift",
+    "Extra",
     "GranularKNN",
     "IHomerPlus",
     "LateLabels",

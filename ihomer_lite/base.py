@@ -5,12 +5,13 @@ from abc import ABC, abstractmethod
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cache
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ihomer_lite import checkpoint, summaries
+from ihomer_lite import checkpoint, extras, summaries
+from ihomer_lite.extras import Extra
 from ihomer_lite.stages.core import decision_kernel, random_kernel, scaler_kernel, stream_kernel
 from ihomer_lite.state import Array, Axis, FieldTable, allocate, carry, size_of
 
@@ -19,6 +20,8 @@ LARGEST_BUDGET = 2**30
 MOST_FEATURES = 4096
 MOST_LABELS = 1024
 DEEPEST = 64
+
+_Extra = TypeVar("_Extra", bound=Extra)
 
 
 class Drift(NamedTuple):
@@ -44,6 +47,8 @@ class Learner(ABC):
     name: ClassVar[str]
     #: Set on a stored model's outline, which has the settings and the table of fields, and allocates nothing.
     _is_outline = False
+    #: Bytes of the budget that the learner's own arrays leave to extras.
+    _reserve = 0
 
     def __init__(
         self,
@@ -65,9 +70,14 @@ class Learner(ABC):
 
         width, count = Axis(len(self.features), "features"), Axis(len(self.labels), "labels")
         self._table = self._table_for(width, count, self.memory_budget)
-        self.nbytes = size_of(self._table)
-        if self.nbytes > self.memory_budget:
-            enough = self._enough(width, count, self.nbytes)
+        self._extra_budget = min(self.memory_budget - size_of(self._table), extras.MOST_BYTES)
+        if self._reserve > max(self._extra_budget, 0):
+            self._extra_budget = self._reserve
+            self._table = self._table_for(width, count, self.memory_budget - self._reserve)
+        self._own_bytes = size_of(self._table)
+        self._extras: dict[str, Extra] = {}
+        if self._own_bytes + self._reserve > self.memory_budget:
+            enough = self._enough(width, count, self._own_bytes) + self._reserve
             raise ValueError(
                 f"a memory_budget of {self.memory_budget} bytes is too small for {width} features and "
                 f"{count} labels: {enough} would do"
@@ -140,6 +150,43 @@ class Learner(ABC):
 
     def _report(self, kind: str, labels: Iterable[int], action: str) -> None:
         self._drifts.append(Drift(self._stream.position, kind, tuple(self.labels[i] for i in labels), action))
+
+    @property
+    def nbytes(self) -> int:
+        """The size of its arrays and its extras. It never exceeds ``memory_budget``."""
+        return self._own_bytes + self._extra_bytes
+
+    @property
+    def room(self) -> int:
+        """How many bytes of the budget are left for more extras."""
+        return self._extra_budget - self._extra_bytes
+
+    @property
+    def extras(self) -> tuple[Extra, ...]:
+        return tuple(self._extras.values())
+
+    def extra(self, kind: type[_Extra]) -> _Extra | None:
+        return cast(_Extra | None, self._extras.get(kind.name))
+
+    def attach(self, extra: Extra) -> None:
+        """Carry ``extra``, in place of any other of its kind."""
+        room = self.room + (self._extras[extra.name].nbytes if extra.name in self._extras else 0)
+        if extra.nbytes > room:
+            raise ValueError(f"{extra.name} takes {extra.nbytes} bytes, and the model has room for {room}")
+        self._extras[extra.name] = extra
+
+    def detach(self, kind: type[Extra]) -> None:
+        self._extras.pop(kind.name, None)
+
+    def with_room(self, nbytes: int) -> Self:
+        """A model whose own arrays leave ``nbytes`` of the budget to extras: this one, if they do."""
+        if _whole("nbytes", nbytes, 0, extras.MOST_BYTES) <= self._extra_budget:
+            return self
+        return self._teach(self._blank(reserve=nbytes), self.labels)
+
+    @property
+    def _extra_bytes(self) -> int:
+        return sum(extra.nbytes for extra in self._extras.values())
 
     @property
     def rows_learnt(self) -> int:
@@ -246,7 +293,10 @@ class Learner(ABC):
 
     def without_labels(self, labels: Collection[str]) -> Self:
         """A new model of the same shape that knows nothing about ``labels``, and keeps the rest."""
-        return self._teach(self._blank(), [name for name in self.labels if name not in labels])
+        new = self._teach(self._blank(), [name for name in self.labels if name not in labels])
+        for extra in self.extras:
+            new.attach(extra.without_labels(labels))
+        return new
 
     def to_bytes(self, compact: bool = False) -> bytes:
         """A checkpoint. A full one resumes exactly; a compact one is small, and has summaries for rows."""
@@ -261,7 +311,7 @@ class Learner(ABC):
     def compactor(self) -> Callable[[], bytes]:
         """A function that gives the compact checkpoint as of now. It is slow, and any thread may call it."""
         header, table = self._header(compact=True), self._table
-        arrays = summaries.copies(self._arrays, checkpoint.saved_fields(table, checkpoint.COMPACT_VERSION))
+        arrays = summaries.copies(self._arrays, checkpoint.saved_fields(table, checkpoint.VERSION))
 
         @cache
         def compacted() -> bytes:
@@ -280,10 +330,13 @@ class Learner(ABC):
 
         return StoredModel(data, learners={cls.name: cls}).reshaped()
 
-    def _blank(self, **changes: Any) -> Self:
-        """A new model with this one's settings, but for those of ``changes`` that are not None."""
+    def _blank(self, reserve: int = 0, **changes: Any) -> Self:
+        """A new model with this one's extras and settings, but for those of ``changes`` that are not None."""
         given = {key: value for key, value in changes.items() if value is not None}
-        new = type(self)(**self._settings() | given)
+        new = type(self).__new__(type(self))
+        new._reserve = max(reserve, self._reserve, self._extra_bytes)
+        type(self).__init__(new, **self._settings() | given)
+        new._extras = dict(self._extras)
         new.reference = {name: self.reference[name] for name in new.features if name in self.reference}
         return new
 
@@ -304,11 +357,10 @@ class Learner(ABC):
         return new
 
     def _header(self, compact: bool) -> dict[str, Any]:
-        return {
-            "learner": self.name,
-            "compact": compact,
-            "reference": dict(self.reference),
-        } | self._settings()
+        header = {"learner": self.name, "compact": compact, "reference": dict(self.reference)}
+        if reserve := max(self._reserve, self._extra_bytes):
+            header |= {"reserve": reserve, "extras": extras.encoded(self.extras)}
+        return header | self._settings()
 
     def _settings(self) -> dict[str, Any]:
         common = ("features", "labels", "memory_budget", "max_depth", "seed", "recall_bias")

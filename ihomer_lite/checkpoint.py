@@ -2,7 +2,8 @@
 
 ``arrays`` maps each field's name to its little-endian bytes. ``crc`` is four bytes, the last of the
 checkpoint: the big-endian CRC-32 of all before them. A compact checkpoint deflates each array, leaves out
-those that can be rebuilt, and keeps stored readings as one byte each. The two kinds have their own versions.
+those that can be rebuilt, and keeps stored readings as one byte each. A model's extras are among its
+settings. A full checkpoint that has none is written as version 1, which every release reads.
 
 msgpack would copy every array twice, so the arrays' headers are written and read here.
 """
@@ -22,8 +23,7 @@ from ihomer_lite.coarse import CoarseRows
 from ihomer_lite.state import Array, Arrays, Field, FieldTable
 
 MAGIC = "ihomer-model"
-VERSION = 1
-COMPACT_VERSION = 2
+VERSION = 2
 _PIECE = 2**16
 _BIN8, _BIN16, _BIN32 = 0xC4, 0xC5, 0xC6
 _CRC_HEADER = bytes([_BIN8, 4])
@@ -84,10 +84,10 @@ def read(data: Buffer) -> tuple[dict[str, Any], dict[str, memoryview], int]:
         raise ValueError("not a model checkpoint")
     if not _is_sealed(data):
         # A later format may be sealed otherwise. But it may also be only the version that is damaged.
-        if not any(_is_sealed(data, as_version=known) for known in range(1, COMPACT_VERSION + 1)):
-            _refuse_newer(version, COMPACT_VERSION)
+        if not any(_is_sealed(data, as_version=known) for known in range(1, VERSION + 1)):
+            _refuse_newer(version)
         raise ValueError("the checkpoint is damaged or cut short: its checksum does not match")
-    _refuse_newer(version, COMPACT_VERSION)
+    _refuse_newer(version)
     try:
         settings, count = cursor.next(), cursor.next("read_map_header")
         stored = {cursor.next(): cursor.view() for _ in range(min(count, _LONGEST_LIST))}
@@ -95,10 +95,7 @@ def read(data: Buffer) -> tuple[dict[str, Any], dict[str, memoryview], int]:
             raise ValueError
     except (ValueError, TypeError) as error:
         raise ValueError("the checkpoint is damaged: its settings or arrays cannot be read") from error
-    if settings.pop("compact", False):
-        return settings, stored, version
-    _refuse_newer(version, VERSION)
-    return settings, stored, 0
+    return settings, stored, version if settings.pop("compact", False) else 0
 
 
 def check_sizes(stored: Mapping[str, memoryview], compact: int, table: FieldTable) -> None:
@@ -186,7 +183,7 @@ class _Cursor:
 def _pieces(settings: dict[str, Any], encoded: Mapping[str, Buffer]) -> Iterator[Buffer]:
     """All but the checksum's four bytes."""
     packer = msgpack.Packer()
-    yield _opening(COMPACT_VERSION if settings["compact"] else VERSION)
+    yield _opening(VERSION if settings["compact"] or "extras" in settings else 1)
     yield packer.pack(settings) + packer.pack_map_header(len(encoded))
     for name, data in encoded.items():
         yield packer.pack(name) + bin_header(len(data))
@@ -194,10 +191,10 @@ def _pieces(settings: dict[str, Any], encoded: Mapping[str, Buffer]) -> Iterator
     yield _CRC_HEADER
 
 
-def _refuse_newer(version: Any, newest: int) -> None:
-    if type(version) is int and version > newest:
+def _refuse_newer(version: Any) -> None:
+    if type(version) is int and version > VERSION:
         raise NewerFormatError(
-            f"the checkpoint has format version {version}, from a later release; this one reads {newest}"
+            f"the checkpoint has format version {version}, from a later release; this one reads {VERSION}"
         )
 
 
@@ -226,7 +223,7 @@ def _raw(table: FieldTable, arrays: Arrays) -> dict[str, Buffer]:
 def _deflated(table: FieldTable, arrays: Arrays) -> dict[str, Buffer]:
     return {
         name: zlib.compress(_shrunk(arrays[name], field), 1)
-        for name, field in saved_fields(table, COMPACT_VERSION).items()
+        for name, field in saved_fields(table, VERSION).items()
     }
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ihomer_lite import checkpoint
+from ihomer_lite import checkpoint, extras
 from ihomer_lite.ahbag import AHBag
 from ihomer_lite.base import Learner
 from ihomer_lite.coarse import CoarseRows
@@ -44,8 +44,13 @@ class StoredModel:
         reference = settings.pop("reference", None)
         self._outline = outline = learners[name].__new__(learners[name])
         outline._is_outline = True
+        outline._reserve, carried = settings.pop("reserve", 0), settings.pop("extras", {})
         try:
+            if type(outline._reserve) is not int or not 0 <= outline._reserve <= extras.MOST_BYTES:
+                raise ValueError(f"reserve must be a whole number from 0 to {extras.MOST_BYTES}")
             learners[name].__init__(outline, **settings)
+            for extra in extras.decoded(carried):
+                outline.attach(extra)
             outline.reference = _reference(reference, outline.features)
             checkpoint.check_sizes(stored, compact, outline._table)
         except (TypeError, ValueError) as error:
@@ -53,7 +58,7 @@ class StoredModel:
         self._arrays = outline._arrays = _StoredArrays(stored, outline._table, bool(compact))
         self.name, self.features, self.labels = name, outline.features, outline.labels
         self.memory_budget, self.max_depth = outline.memory_budget, outline.max_depth
-        self.rows_learnt = outline.rows_learnt
+        self.rows_learnt, self.extras = outline.rows_learnt, outline.extras
 
     def reshaped(
         self,

@@ -245,7 +245,7 @@ def test_the_description_is_plain_and_names_the_right_features():
     assert description["views"][0]["clusters"] == description["clusters"]
 
 
-@pytest.mark.parametrize(("compact", "version"), [(False, 2), (False, 3), (True, 3)])
+@pytest.mark.parametrize(("compact", "version"), [(False, 3), (True, 3)])
 def test_a_newer_format_is_told_from_damage(compact, version):
     data = trained(50).to_bytes(compact)
     newer = resealed(data, lambda parts: parts.__setitem__(1, version))
