@@ -71,6 +71,8 @@ class AssetState(Struct, frozen=True, kw_only=True):
     `context` are the channels that explain the others, and `counters` those that only count up.
     `shelved` are the alarms that are silenced, whether or not their cause stands.
     `unacknowledged` are those that nobody has acknowledged, also if they have cleared since.
+    `life_left` is the seconds to failure, within `life_left_low` to `life_left_high` four times in five.
+    All three are null without grounds for them.
     """
 
     condition: Condition
@@ -84,6 +86,9 @@ class AssetState(Struct, frozen=True, kw_only=True):
     counters: list[str] = []
     shelved: list[str] = []
     unacknowledged: list[str] = []
+    life_left: float | None = None
+    life_left_low: float | None = None
+    life_left_high: float | None = None
 
 
 class ChannelTrend(Struct, frozen=True):

@@ -19,6 +19,7 @@ class Outcome:
     running: np.ndarray  # (n,) bool
     severity: Floats  # (n,) near 0 when healthy, 1 at the limit of `abnormal`; 0 without a baseline
     readings: Floats  # (n, signals) without error values
+    life_left: Floats  # (n, 3) seconds to failure, then its 80% interval; NaN without grounds
 
     @classmethod
     def joined(cls, parts: list["Outcome"], settings: MonitorSettings) -> "Outcome":
@@ -26,8 +27,7 @@ class Outcome:
             return parts[0]
         if not parts:
             none, labels = np.empty(0), np.empty((0, len(settings.labels)))
-            return cls(
-                [], none, labels, labels > 0, none > 0, none > 0, none, np.empty((0, len(settings.signals)))
-            )
+            readings = np.empty((0, len(settings.signals)))
+            return cls([], none, labels, labels > 0, none > 0, none > 0, none, readings, np.empty((0, 3)))
         arrays = [np.concatenate([getattr(part, field) for part in parts]) for field in cls.__slots__[1:]]
         return cls([event for part in parts for event in part.events], *arrays)

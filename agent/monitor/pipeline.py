@@ -140,9 +140,9 @@ class Pipeline:
         if judged:
             events += attempt("baseline", self._settle, regime, float(frames.ts[-1])) or []
         running = frames.phases != STOPPED
-        return Outcome(
-            events, frames.stamps, *named, raised[:, abnormal], running, judgement.severity, frames.readings
-        )
+        life_left = np.full((len(frames), 3), np.nan)
+        found = raised[:, abnormal], running, judgement.severity, frames.readings, life_left
+        return Outcome(events, frames.stamps, *named, *found)
 
     def _judge(self, regime: int, frames: Checked) -> Judgement:
         frames = frames[0 : self.baseline.room(regime, frames)]
