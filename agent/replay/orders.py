@@ -1,7 +1,7 @@
 """A table of work orders, as late labels with the times at which they arrived."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import msgspec
@@ -9,7 +9,7 @@ import msgspec
 from agent.errors import InputError
 from agent.monitor.faults.labels import Label
 from agent.replay.logs import cells, dates, faults
-from agent.replay.logs.names import fold, tidy
+from agent.replay.logs.names import fold, match, tidy
 from agent.replay.logs.options import Notes
 from agent.replay.logs.survey import open_table
 from agent.replay.logs.table import LogTable
@@ -37,37 +37,51 @@ Row = dict[str, str]
 
 @dataclass(frozen=True)
 class Order:
-    """`arrived` is None where the table does not say."""
+    """`arrived` is None where the table does not say. `asset` is its machine, in a table read for a fleet."""
 
     label: Label
     arrived: float | None
+    asset: str = ""
 
 
 def read_orders(
-    file: LogFile, notes: Notes, date_order: str | None = None, asset: str | None = None
+    file: LogFile,
+    notes: Notes,
+    date_order: str | None = None,
+    asset: str | None = None,
+    asset_column: str | None = None,
 ) -> list[Order]:
-    """Rows with one id and one span are one order. A table with an `asset` column is narrowed to `asset`."""
-    table = open_table(file)
-    rows = _of_asset(list(_rows(table)), asset, file, notes)
+    """Rows with one id and one span are one order. A table with an `asset` column is narrowed to `asset`.
+
+    With the `asset_column` of a fleet's log, all machines' orders are read, and each has its own ids.
+    """
+    rows = list(_rows(open_table(file), asset_column))
+    if not asset_column:
+        rows = _of_asset(rows, asset, file, notes)
     evidence = dates.OrderEvidence(
         (row.get(name, "") for _, row in rows for name in _TIMES), consecutive=False
     )
     order = evidence.order(date_order)
     if not order:
         raise InputError(f"{file.name}: {evidence.complaint()}")
-    orders: dict[str, Order] = {}
+    orders: dict[tuple[str, str], Order] = {}
     for line, row in rows:
         try:
-            new = _order(row, order)
-            orders[new.label.id] = _merged(orders.get(new.label.id, new), new)
+            new = replace(_order(row, order), asset=row["asset"] if asset_column else "")
+            key = new.asset, new.label.id
+            orders[key] = _merged(orders.get(key, new), new)
         except ValueError as error:
             raise file.error(line, str(error)) from error
     return list(orders.values())
 
 
-def _rows(table: LogTable) -> Iterator[tuple[int, Row]]:
+def _rows(table: LogTable, asset_column: str | None) -> Iterator[tuple[int, Row]]:
     spelt = {fold(name).replace("_", " "): index for index, name in enumerate(table.names)}
     at = {key: spelt[name] for key, names in _COLUMNS.items() for name in reversed(names) if name in spelt}
+    if asset_column:
+        at |= {"asset": index for index in match([asset_column], table.names).values()}
+        if "asset" not in at:
+            raise InputError(f"{table.file.name} needs a column 'asset' that names each order's machine")
     if absent := [key for key in _REQUIRED if key not in at]:
         raise InputError(
             f"{table.file.name} has no column {absent[0]!r}; work orders need {', '.join(_REQUIRED)}, "
@@ -132,4 +146,4 @@ def _merged(first: Order, second: Order) -> Order:
     labels = first.label.labels | second.label.labels
     if first.label.span != second.label.span or not first.label.labels.items() <= labels.items():
         raise InputError(f"order {first.label.id!r} is listed before, with other times or another finding")
-    return Order(msgspec.structs.replace(first.label, labels=labels), first.arrived)
+    return replace(first, label=msgspec.structs.replace(first.label, labels=labels))
