@@ -116,6 +116,14 @@ class EventScorer:
             other=other,
         )
 
+    def add(self, other: "EventScorer") -> None:
+        """Count in what another machine's finished scorer found."""
+        self._seconds += other._seconds
+        for alarm, theirs in zip(self._alarms, other._alarms, strict=True):
+            alarm.add(theirs)
+        for fault, their_fault in zip(self._events, other._events, strict=True):
+            fault.add(their_fault)
+
     def _alarms_on(self, events: Iterable[Event], rows: int) -> tuple[Flags, Flags]:
         other = len(self._columns)
         steps = np.zeros((other + 1, rows + 1), np.int32)
@@ -178,6 +186,10 @@ class _Alarm:
         self._since = since[-1]
         return since
 
+    def add(self, other: "_Alarm") -> None:
+        for field in ("raised", "false", "misnamed", "unjudged", "seconds"):
+            setattr(self._tally, field, getattr(self._tally, field) + getattr(other._tally, field))
+
     def finish(self, days: float) -> Alarms:
         self._count(self._runs.end())
         self._tally.false_per_day = self._tally.false / days if days else None
@@ -202,6 +214,11 @@ class _Events:
 
     def update(self, ts: Floats, true: Flags, named_since: Floats, abnormal_since: Floats) -> None:
         self._count(self._runs.ended(true, named_since, abnormal_since, -ts))
+
+    def add(self, other: "_Events") -> None:
+        self.count += other.count
+        for warnings, theirs in zip(self.warnings, other.warnings, strict=True):
+            warnings.update(theirs)
 
     def finish(self) -> None:
         self._count(self._runs.end())

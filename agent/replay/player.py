@@ -1,7 +1,8 @@
 """Plays a stream through a monitor, and releases each late label when it would have arrived."""
 
+import math
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import msgspec
@@ -9,10 +10,9 @@ import numpy as np
 
 from agent.errors import InputError
 from agent.monitor.faults.labels import Label
-from agent.monitor.frames import Frames
+from agent.monitor.frames import Floats, Frames
 from agent.monitor.monitor import Monitor
 from agent.monitor.outcome import Outcome
-from agent.replay.logs.options import Notes
 from agent.times import CALENDAR_START
 
 # The monitor takes a time before 2001 for a board's milliseconds, so such a log is played this much later.
@@ -28,47 +28,78 @@ class OrderTally(msgspec.Struct):
 
 
 class Player:
-    def __init__(self, monitor: Monitor, orders: Iterable[tuple[float, Label]], notes: Notes) -> None:
-        self._monitor, self._waiting, self._notes = monitor, deque(orders), notes
+    """`orders` are in order of arrival. The stream is read only as far as it is played."""
+
+    def __init__(
+        self,
+        monitor: Monitor,
+        stream: Iterable[Frames | Label],
+        orders: Iterable[tuple[float, Label]],
+        say: Callable[[str], None],
+    ) -> None:
+        self._monitor, self._stream, self._waiting, self._say = monitor, iter(stream), deque(orders), say
         self._shift: float | None = None
+        self._held: tuple[Frames, Floats] | None = None
+        self._accepted: list[str] = []
         self.late_labels = OrderTally()
 
-    def play(self, stream: Iterable[Frames | Label]) -> Iterator[tuple[Frames, Outcome]]:
-        for item in stream:
+    @property
+    def next_arrival(self) -> float:
+        return self._waiting[0][0] if self._waiting else math.inf
+
+    @property
+    def has_frames(self) -> bool:
+        """Whether any were left when it last stopped playing."""
+        return self._held is not None
+
+    @property
+    def awaits_lesson(self) -> bool:
+        """Whether an order that has arrived has yet to teach."""
+        return any(self._monitor.label_report(each).outcome == "pending" for each in self._accepted)
+
+    def time_ahead(self, frames: int = 1) -> float:
+        """The time of the next frame, or of one up to `frames` ahead. Infinite after the last."""
+        return float(self._held[1][:frames][-1]) if self._held else math.inf
+
+    def play(self, until: float = math.inf) -> Iterator[tuple[Frames, Outcome]]:
+        """The frames up to and including that time, and the orders that have arrived by then."""
+        while self._waiting and self.next_arrival <= until:
+            yield from self._frames_until(self.next_arrival)
+            self.late_labels.after_end += not self._held
+            self._release(self._waiting.popleft()[1])
+        yield from self._frames_until(until)
+
+    def _frames_until(self, time: float) -> Iterator[tuple[Frames, Outcome]]:
+        while held := self._held or self._read():
+            frames, times = held
+            end = int(np.searchsorted(times, time, side="right"))
+            self._held = (frames[end:], times[end:]) if end < len(frames) else None
+            if end:
+                yield frames[:end], self._process(frames[:end])
+            if self._held:
+                return
+
+    def _read(self) -> tuple[Frames, Floats] | None:
+        """The next frames, each with the latest date so far."""
+        for item in self._stream:
             if isinstance(item, Label):
                 self._release(item)
                 continue
-            for frames in self._between_arrivals(item):
-                yield frames, self._process(frames)
-        self.late_labels.after_end = len(self._waiting)
-        for _, label in self._waiting:
-            self._release(label)
-        self._monitor.finish_training()
-
-    def _between_arrivals(self, frames: Frames) -> Iterator[Frames]:
-        if self._waiting:
-            times = np.fmax.accumulate(np.where(frames.ts >= CALENDAR_START, frames.ts, frames.arrival))
-            if np.isnan(times[-1]) and not self._monitor.frames:
+            times = np.fmax.accumulate(np.where(item.ts >= CALENDAR_START, item.ts, item.arrival))
+            if self._waiting and np.isnan(times[-1]) and not self._monitor.frames:
                 raise InputError(
                     "work orders need a log with dates or Unix times; name their column with --time"
                 )
-            times = np.nan_to_num(times)
-        start = 0
-        while self._waiting and self._waiting[0][0] < times[-1]:
-            arrival, label = self._waiting.popleft()
-            end = int(np.searchsorted(times, arrival, side="right"))
-            if end > start:
-                yield frames[start:end]
-            start = end
-            self._release(label)
-        yield frames[start:]
+            return item, np.nan_to_num(times)
+        return None
 
     def _release(self, label: Label) -> None:
         try:
             self.late_labels.accepted += self._monitor.label(label)
+            self._accepted.append(label.id)
         except InputError as error:
             self.late_labels.refused.append(f"{label.id}: {error}")
-            self._notes.say(f"order {label.id!r} is refused: {error}")
+            self._say(f"order {label.id!r} is refused: {error}")
 
     def _process(self, frames: Frames) -> Outcome:
         if self._shift is None:

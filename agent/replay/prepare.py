@@ -1,9 +1,9 @@
-"""From a job to the stream, the monitor and the work orders that it needs."""
+"""From a job to the stream, the settings and the work orders that it needs."""
 
 import shutil
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from agent.config import load_config
 from agent.errors import InputError
 from agent.monitor.faults.labels import Label
-from agent.monitor.monitor import Monitor
 from agent.monitor.settings import MonitorSettings
 from agent.replay.job import Job
 from agent.replay.logs.layout import Layout, label_name, lay_out
@@ -23,51 +22,50 @@ from agent.replay.logs.stream import LogStream
 from agent.replay.logs.survey import open_table
 from agent.replay.logs.text import LogFile
 from agent.replay.orders import HEALTHY, Order, read_orders
-from agent.store.history import SqliteHistory
 from ihomer_lite import Learner, from_bytes
 
 
 @dataclass(frozen=True)
 class Prepared:
-    """`orders` are in order of arrival. `late_labels` are theirs, and those inside recordings."""
+    """`orders` are each machine's, in order of arrival; a log of one machine has them under "".
+
+    `recorded` are the late labels inside recordings, and `model` is the checkpoint to start from.
+    """
 
     layout: Layout
     stream: LogStream
-    monitor: Monitor
-    orders: list[tuple[float, Label]]
-    late_labels: list[Label]
+    settings: MonitorSettings
+    model: bytes | None
+    orders: dict[str, list[tuple[float, Label]]]
+    recorded: list[Label]
 
 
 def prepare(job: Job, notes: Notes, cleanup: ExitStack) -> Prepared:
     asset, configured = _configured(job)
-    model = _load_model(job.model) if job.model else None
+    checkpoint, model = _load_model(job.model) if job.model else (None, None)
     tables = [open_table(_rereadable(path, job, cleanup), configured) for path in job.logs]
     orders = []
     if job.orders:
-        orders = read_orders(_rereadable(job.orders, job, cleanup), notes, job.reading.date_order, asset)
+        file = _rereadable(job.orders, job, cleanup)
+        orders = read_orders(file, notes, job.reading.date_order, asset, job.reading.asset_column)
     recorded = [label for table in tables for label in table.late_labels]
     faults = [name for label in recorded + [order.label for order in orders] for name in label.labels]
     faults = [*(model.labels if model else ()), *(name for name in faults if name != HEALTHY)]
     layout = lay_out(tables, job.reading, notes, configured, faults)
 
     settings = _with_options(layout.settings, job, model)
-    timed = sorted(
-        ((_arrival(order, job), _named(order.label, settings)) for order in orders), key=lambda x: x[0]
-    )
-    history = None
-    if orders or recorded:
-        history = cleanup.enter_context(closing(SqliteHistory(None, settings.history_bytes)))
-    monitor = Monitor(settings, history, label_delay=job.label_delay)
-    if model:
-        monitor.adopt(model)
-    if job.save_model and not monitor.model:
+    timed: dict[str, list[tuple[float, Label]]] = {}
+    for order in sorted(orders, key=lambda order: _arrival(order, job)):
+        timed.setdefault(order.asset, []).append((_arrival(order, job), _named(order.label, settings)))
+    if job.save_model and not settings.labels:
         raise InputError("--save-model: there is no model without labels; give --labels or --orders")
-    stream = LogStream(layout, job.reading, notes)
-    return Prepared(layout, stream, monitor, timed, recorded + [label for _, label in timed])
+    return Prepared(layout, LogStream(layout, job.reading, notes), settings, checkpoint, timed, recorded)
 
 
 def _configured(job: Job) -> tuple[str | None, MonitorSettings | None]:
     if not job.config:
+        if job.asset and job.reading.asset_column:
+            raise InputError("with --asset-column, --asset picks the asset of --config that all machines follow")
         if job.asset and not job.orders:
             raise InputError("--asset picks an asset of --config or of --orders, and neither is given")
         return job.asset, None
@@ -80,9 +78,9 @@ def _configured(job: Job) -> tuple[str | None, MonitorSettings | None]:
     return name, assets[name]
 
 
-def _load_model(path: Path) -> Learner:
+def _load_model(path: Path) -> tuple[bytes, Learner]:
     try:
-        return from_bytes(path.read_bytes())
+        return (checkpoint := path.read_bytes()), from_bytes(checkpoint)
     except (OSError, ValueError) as error:
         raise InputError(f"{path} is not a usable model file: {error}") from error
 

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from html import escape
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from agent.replay import plots, tables
 from agent.replay.result import ReplayResult
 from agent.replay.timeline import Timeline
+from agent.replay.totals import Plotted
 from agent.terminal import printable
 
 _MOST_LISTED = 100
@@ -32,23 +35,43 @@ th { color: #4a5462; font-weight: 600 }
 """
 
 
-def page(logs: Sequence[str], result: ReplayResult, timeline: Timeline) -> str:
+def page(logs: Sequence[str], result: ReplayResult, plotted: Sequence[Plotted]) -> str:
     title = _text(f"Replay of {Path(logs[0]).name}" + f" and {len(logs) - 1} more" * (len(logs) > 1))
     parts = [
         f"{_HEAD}<title>{title}</title>\n<h1>{title}</h1>",
         *map(_paragraph, tables.summary(result)),
         _tables(tables.event_tables(result)),
-        "<h2>Signals, severity, alarms and true faults</h2>",
-        *map(_paragraph, _left_out(result, timeline)),
-        plots.svg(plots.signals, result, timeline),
-        _tables(tables.score_tables(result)),
     ]
-    if result.scored_frames:
-        parts += ["<h2>Scores over time</h2>", plots.svg(plots.scores, result, timeline)]
+    if result.assets:
+        parts.append(_tables(tables.machine_tables(result)))
+    if len(plotted) < len(result.assets):
+        parts.append(
+            _paragraph(
+                f"The {len(plotted)} machines that were in alarm for most of their time are plotted. "
+                "To plot another, replay a log that holds only its rows."
+            )
+        )
+    for each in plotted:
+        parts += [
+            _heading("Signals, severity, alarms and true faults", each),
+            *map(_paragraph, _left_out(result, each.timeline)),
+            plots.svg(plots.signals, _narrowed(result, each), each.timeline),
+        ]
+    parts.append(_tables(tables.score_tables(result)))
+    for each in (each for each in plotted if each.result.scored_frames):
+        parts += [_heading("Scores over time", each), plots.svg(plots.scores, _narrowed(result, each), each.timeline)]
     parts += [_tables(tables.model_tables(result)), _tables(tables.alarm_tables(result, _MOST_LISTED))]
     if result.notes:
         parts += ["<h2>Notes</h2>", *map(_paragraph, result.notes)]
     return "\n".join(parts) + "\n</html>\n"
+
+
+def _heading(title: str, machine: Plotted) -> str:
+    return f"<h2>{_text(title + f': {machine.name}' * bool(machine.name))}</h2>"
+
+
+def _narrowed(result: ReplayResult, machine: Plotted) -> ReplayResult:
+    return replace(result, context=machine.result.context, alarms=machine.alarms, drift_alarms=machine.drifts)
 
 
 def _left_out(result: ReplayResult, timeline: Timeline) -> list[str]:

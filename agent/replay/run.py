@@ -1,18 +1,30 @@
 """One replay, from its job to its result and files."""
 
+import math
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import dataclass
 from importlib.util import find_spec
+from typing import IO
 
+from agent.config import AssetConfig
 from agent.errors import InputError
+from agent.hints import nearest
+from agent.monitor.faults.labels import Label
+from agent.monitor.monitor import Monitor
 from agent.replay import outputs
+from agent.replay.fleet import Fleet
 from agent.replay.job import Job
+from agent.replay.logs.names import match
 from agent.replay.logs.options import Notes
+from agent.replay.machine import Machine
 from agent.replay.player import Player
 from agent.replay.prepare import Prepared, prepare
 from agent.replay.result import ReplayResult
-from agent.replay.scorecard import Scorecard
-from agent.replay.timeline import Timeline
+from agent.replay.scorecard import Scored
+from agent.replay.spool import FleetLog
+from agent.replay.totals import Totals
+from ihomer_lite import Learner, from_bytes
 
 
 def replay(
@@ -29,72 +41,104 @@ def replay(
             for path in (job.predictions, job.events, job.report, job.save_model)
         )
         prepared = prepare(job, notes, cleanup)
-        monitor, settings = prepared.monitor, prepared.monitor.settings
-        player = Player(monitor, prepared.orders, notes)
-        card, timeline = Scorecard(settings, job.label_delay, prepared.late_labels), Timeline(settings)
-        if predictions:
-            predictions.write(outputs.predictions_header(settings.labels))
-        for frames, outcome in player.play(prepared.stream):
-            scored = card.update(frames, outcome)
-            if predictions:
-                predictions.write(outputs.predictions_rows(outcome))
-            if events:
-                events.write(outputs.event_lines(outcome))
-            if report:
-                timeline.update(scored)
-            if on_progress:
-                on_progress(prepared.stream.progress)
-        if not card.frames:
-            raise InputError(f"{prepared.layout.logs[0].name} has no rows of data")
-
-        result = _result(prepared, player, card, notes)
-        if saved_model and monitor.model:
-            saved_model.write(monitor.model.to_bytes())
+        totals = Totals(prepared, notes)
+        run = _Run(job, prepared, notes, totals, predictions, events, on_progress or (lambda _: None), cleanup)
+        model = run.one_machine() if job.reading.asset_column is None else run.fleet()
+        result = totals.result(model)
+        if saved_model and model:
+            saved_model.write(model.to_bytes())
         if report:
             from agent.replay.report import page  # matplotlib takes half a second to import
 
-            report.write(page([log.name for log in prepared.layout.logs], result, timeline).encode())
+            report.write(page([log.name for log in prepared.layout.logs], result, totals.plotted).encode())
         return result
 
 
-def _result(prepared: Prepared, player: Player, card: Scorecard, notes: Notes) -> ReplayResult:
-    monitor, first_log = prepared.monitor, prepared.layout.logs[0]
-    state = monitor.state()
-    notes.finish()
-    if steps_back := monitor.counters["clock_steps_back"]:
-        notes.say(f"time steps back in {steps_back:,} of the rows; they were replayed in the order given")
-    for problem in monitor.problems.values():
-        notes.say(f"at the end, {problem}")
-    if card.model.rows and card.baselines["always"].summary()["hamming_loss"] == 0:
-        notes.say("no label is ever false, so the scores say nothing; an empty cell is unknown, not 0")
-    if state.progress < 1:
-        notes.say(
-            f"the baseline was {state.progress:.0%} learnt at the end, and `abnormal` is silent until it is "
-            "complete; --baseline-rows sets a shorter one"
+@dataclass
+class _Run:
+    """Both ways to play return the model as it is at the end."""
+
+    job: Job
+    prepared: Prepared
+    notes: Notes
+    totals: Totals
+    predictions: IO[bytes] | None
+    events: IO[bytes] | None
+    on_progress: Callable[[float], None]
+    cleanup: ExitStack
+
+    def one_machine(self) -> Learner | None:
+        stream = self.prepared.stream
+        files = outputs.RowFiles(self.predictions, self.events, self.prepared.settings.labels)
+
+        def on_scored(name: str, scored: Scored) -> None:
+            files.add(name, scored.outcome)
+            self.on_progress(stream.progress)
+
+        with Machine("", stream, self.job, self.prepared, self.notes, on_scored) as machine:
+            machine.play()
+            self._require_rows(machine.card.frames)
+            machine.monitor.finish_training()
+            self.totals.scores = machine.scores
+            self.totals.add(machine)
+            return machine.monitor.model
+
+    def fleet(self) -> Learner | None:
+        job, prepared, settings = self.job, self.prepared, self.prepared.settings
+        log, played = FleetLog(settings, self.cleanup), 0
+        for batch in prepared.stream.batches():
+            log.add(batch)
+        self._require_rows(rows := log.rows.total())
+        self._address_orders(log.names)
+        files = outputs.FleetRowFiles(self.predictions, self.events, settings.labels, self.cleanup)
+
+        def on_scored(name: str, scored: Scored) -> None:
+            nonlocal played
+            files.add(name, scored.outcome)
+            self.totals.scores.update(scored)
+            self.on_progress((played := played + len(scored.frames)) / rows)
+
+        def start(name: str) -> Machine:
+            return Machine(name, log.frames(name), job, prepared, self.notes, on_scored)
+
+        together = not isinstance(settings, AssetConfig) or settings.learn_with_sisters
+        turns = {name: min([math.inf, *(time for time, _ in prepared.orders.get(name, ()))]) for name in log.names}
+        keeper = Fleet(start, self.cleanup, together=together).play(
+            turns, max(log.names, key=log.rows.__getitem__), self.totals.add
         )
-    return ReplayResult(
-        frames=card.frames,
-        scored_frames=card.model.rows,
-        bad_rows=prepared.stream.bad_rows,
-        start=card.first_ts,
-        end=card.last_ts,
-        time_columns=[first_log.table.names[index] for index in first_log.time],
-        channels=monitor.settings.inputs,
-        context=state.context,
-        context_given=monitor.settings.context is not None,
-        counters=state.counters,
-        labels=monitor.settings.labels,
-        scores=card.model.summary(),
-        per_label=card.model.per_label(),
-        baselines={name: scores.summary() for name, scores in card.baselines.items()},
-        events=card.events.finish(),
-        work_orders=player.late_labels,
-        alarm_count=card.alarm_count,
-        alarms=card.alarms,
-        drift_count=card.drift_count,
-        drift_alarms=card.drifts,
-        baseline_progress=state.progress,
-        model_bytes=monitor.model.nbytes if monitor.model else 0,
-        model=monitor.model.describe() if monitor.model else None,
-        notes=notes.kept,
-    )
+        files.finish(log)
+        if job.save_model and self.totals.scores.model.rows > keeper.scores.model.rows:
+            keeper.monitor.adopt(self._taught_by_frames(log))
+            keeper.monitor.finish_training()
+        return keeper.monitor.model
+
+    def _require_rows(self, count: int) -> None:
+        if not count:
+            raise InputError(f"{self.prepared.layout.logs[0].name} has no rows of data")
+
+    def _address_orders(self, machines: list[str]) -> None:
+        """File each order under its machine as the log spells it, or else report it."""
+        orders = self.prepared.orders
+        found = match(orders, machines)
+        addressed: dict[str, list[tuple[float, Label]]] = {}
+        for name, own in orders.items():
+            if name in found:
+                addressed[machines[found[name]]] = own
+                continue
+            cause = f"the log has no machine {name!r:.60}"
+            self.totals.orders.refused += [f"{name}: {label.id}: {cause}" for _, label in own]
+            self.notes.say(f"{len(own):,} of the orders are refused: {cause}; {nearest(name, machines)}")
+        orders.update(addressed)
+
+    def _taught_by_frames(self, log: FleetLog) -> Learner:
+        """A model that has learnt every machine's labelled frames, which make no lessons, in turn."""
+        model = from_bytes(self.prepared.model) if self.prepared.model else None
+        for name in log.names:
+            monitor = Monitor(self.prepared.settings)
+            if model:
+                monitor.adopt(model)
+            for _ in Player(monitor, log.frames(name), (), self.notes.say).play():
+                pass
+            model = monitor.model
+        assert model
+        return model

@@ -38,6 +38,11 @@ class AlarmSpan(msgspec.Struct):
     evidence: list[Evidence]
     escalation_count: int = 0
     escalations: list[Escalation] = []
+    asset: str | msgspec.UnsetType = msgspec.UNSET
+
+
+class Drift(DriftEvent, frozen=True, kw_only=True):
+    asset: str | msgspec.UnsetType = msgspec.UNSET
 
 
 @dataclass(frozen=True)
@@ -51,24 +56,40 @@ class Scored:
     last_label: Flags  # (n, labels)
 
 
-class Scorecard:
-    """Rows are scored by the labels that they carry. Events are scored by those and by `late_labels`."""
+class FrameScores:
+    """The model's scores on the labels that frames carry, beside those of three guessers."""
 
-    def __init__(self, settings: MonitorSettings, delay: int | float, late_labels: Sequence[Label]) -> None:
-        labels = settings.labels
-        self.frames, self.first_ts, self.last_ts = 0, math.nan, math.nan
+    def __init__(self, labels: Sequence[str]) -> None:
         self.model = Scores(labels)
         self.baselines = {name: DecisionScores(len(labels)) for name in ("last_label", "always", "never")}
+
+    def update(self, scored: Scored) -> None:
+        truth, outcome, last_label = scored.frames.labels, scored.outcome, scored.last_label
+        if not np.isnan(truth).all():
+            self.model.update(truth, outcome.probabilities, outcome.decisions)
+            self.baselines["last_label"].update(truth, last_label)
+            self.baselines["always"].update(truth, np.ones_like(last_label))
+            self.baselines["never"].update(truth, np.zeros_like(last_label))
+
+
+class Scorecard:
+    """One machine's alarms, scored by its rows' labels and by `late_labels`, which are None without orders."""
+
+    def __init__(
+        self, settings: MonitorSettings, delay: int | float, late_labels: Sequence[Label] | None
+    ) -> None:
+        labels = settings.labels
+        self.frames, self.first_ts, self.last_ts = 0, math.nan, math.nan
         self.events = EventScorer(labels)
         self.alarms: list[AlarmSpan] = []
-        self.drifts: list[DriftEvent] = []
+        self.drifts: list[Drift] = []
         self.alarm_count = self.drift_count = 0
         self._open: dict[str, AlarmSpan] = {}
         self._delay, self._last_label = delay, LastLabel(len(labels), delay)
-        self._has_orders = bool(late_labels)
+        self._has_orders = late_labels is not None
         spans = [
             (label.span[0] - seconds(settings.horizon), label.span[1], labels.index(name))
-            for label in late_labels
+            for label in late_labels or ()
             for name, present in label.labels.items()
             if present and name in labels
         ]
@@ -78,11 +99,6 @@ class Scorecard:
         truth, count = frames.labels, len(frames)
         clock = self.frames + np.arange(count, dtype=float) if isinstance(self._delay, int) else outcome.ts
         last_label = self._last_label.test_then_train(clock, truth)
-        if not np.isnan(truth).all():
-            self.model.update(truth, outcome.probabilities, outcome.decisions)
-            self.baselines["last_label"].update(truth, last_label)
-            self.baselines["always"].update(truth, np.ones_like(last_label))
-            self.baselines["never"].update(truth, np.zeros_like(last_label))
         faults = self._with_orders(outcome.ts, truth) if self._has_orders else truth
         alarms = self.events.update(outcome.ts, outcome.running, outcome.events, faults)
         for event in outcome.events:
@@ -104,7 +120,7 @@ class Scorecard:
         if not isinstance(event, AlarmEvent):
             self.drift_count += 1
             if self.drift_count <= MOST_LISTED:
-                self.drifts.append(event)
+                self.drifts.append(Drift(**msgspec.structs.asdict(event)))
         elif event.change == "raised":
             self.alarm_count += 1
             if self.alarm_count <= MOST_LISTED:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from agent.monitor.events import Evidence
 from agent.replay.event_scores import Alarms, Catches, FaultReport
-from agent.replay.result import ReplayResult
-from agent.replay.scorecard import AlarmSpan
+from agent.replay.result import MachineResult, ReplayResult
+from agent.replay.scorecard import AlarmSpan, Drift
 from agent.times import iso
 
 _SCORES = {
@@ -43,7 +43,8 @@ def summary(result: ReplayResult) -> list[str]:
     if not result.time_columns and result.end < _LONGEST_UPTIME:
         span = "taken as a minute apart"
     lines = [
-        f"{_count(result.frames, 'frame')}, {span} ({timed})"
+        f"{_count(len(result.assets), 'machine')}, " * bool(result.assets)
+        + f"{_count(result.frames, 'frame')}, {span} ({timed})"
         + f"; {_count(result.bad_rows, 'bad row')} skipped" * bool(result.bad_rows),
         f"{_count(len(result.channels), 'channel')}: {_some(result.channels)}",
         _context(result),
@@ -115,24 +116,32 @@ def event_tables(result: ReplayResult) -> list[ReportTable]:
     ]
 
 
+def machine_tables(result: ReplayResult) -> list[ReportTable]:
+    header = ["machine", "frames", "orders", "events", "caught", "alarms", "false", "in alarm", "severity"]
+    rows = [[name, *_machine_row(machine)] for name, machine in result.assets.items()]
+    title = "Machines, with their severity and alarms at the last frame"
+    return [ReportTable(title, [*header, "active"], rows, range(1, len(header)))] if rows else []
+
+
 def alarm_tables(result: ReplayResult, most: int) -> list[ReportTable]:
-    alarms = result.alarms[:most]
+    alarms, machine = result.alarms[:most], ["machine"] * bool(result.assets)
+    frame = range(1 + len(machine), 2 + len(machine))
     drifts = [
-        [drift.kind, f"{drift.frame:,}", when(drift.ts), _some(drift.moved), drift.action]
+        [*_machine(drift), drift.kind, f"{drift.frame:,}", when(drift.ts), _some(drift.moved), drift.action]
         for drift in result.drift_alarms[:most]
     ]
     return [
         ReportTable(
             _listed("Alarms", len(alarms), result.alarm_count),
-            ["alarm", "frame", "raised", "lasted", "channels behind it"],
-            [row for alarm in alarms for row in _span_rows(alarm)],
-            range(1, 2),
+            [*machine, "alarm", "frame", "raised", "lasted", "channels behind it"],
+            [[*_machine(alarm), *row] for alarm in alarms for row in _span_rows(alarm)],
+            frame,
         ),
         ReportTable(
             _listed("Drift", len(drifts), result.drift_count),
-            ["kind", "frame", "time", "what moved", "what was done"],
+            [*machine, "kind", "frame", "time", "what moved", "what was done"],
             drifts,
-            range(1, 2),
+            frame,
         ),
     ]
 
@@ -173,6 +182,21 @@ def _context(result: ReplayResult) -> str:
         f"Context (load and surroundings, never a fault): {', '.join(result.context) or 'none'} ({source}); "
         "--context NAMES or --context none overrides it"
     )
+
+
+def _machine(listed: AlarmSpan | Drift) -> list[str]:
+    return [listed.asset] if isinstance(listed.asset, str) else []
+
+
+def _machine_row(machine: MachineResult) -> list[str]:
+    overall, share, state = machine.events.overall, machine.events.share_in_alarm, machine.state
+    counts = machine.frames, machine.work_orders.accepted, overall.events, overall.by_either.caught
+    return [
+        *(f"{count:,}" for count in (*counts, overall.alarms.raised, overall.alarms.false)),
+        "-" if share is None else f"{share:.1%}",
+        "-" if state.severity is None else f"{state.severity:.2f}",
+        _some(state.alarms, 4),
+    ]
 
 
 def _span_rows(alarm: AlarmSpan) -> list[list[str]]:

@@ -30,9 +30,8 @@ def show(result: ReplayResult) -> None:
     console = Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 4000)
     for line in tables.summary(result):
         console.print(printable(line))
-    parts = (
-        tables.score_tables(result) + tables.event_tables(result) + tables.alarm_tables(result, _MOST_LISTED)
-    )
+    parts = tables.score_tables(result) + tables.event_tables(result) + tables.machine_tables(result)
+    parts += tables.alarm_tables(result, _MOST_LISTED)
     for part in parts:
         console.print("\n" + part.title, style="bold")
         table = Table(box=None, pad_edge=False)

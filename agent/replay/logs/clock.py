@@ -74,7 +74,10 @@ class LogClock:
 
 def date_evidence(survey: ColumnSurvey, columns: Sequence[int]) -> dates.OrderEvidence:
     written_out = columns and survey.columns[columns[0]].kind == "date"
-    return dates.OrderEvidence(survey.table.texts(columns) if written_out else ())
+    if not written_out:
+        return dates.OrderEvidence(())
+    machines = None if survey.asset is None else survey.table.texts([survey.asset])
+    return dates.OrderEvidence(survey.table.texts(columns), machines=machines)
 
 
 def make_clock(survey: ColumnSurvey, columns: list[int], order: str, unit: str | None) -> LogClock:

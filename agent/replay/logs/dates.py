@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import repeat
 
 from agent import date_text
 from agent.date_text import DAY, ORDERS
@@ -47,16 +48,20 @@ def _readings(cell: str) -> dict[str, float]:
 class OrderEvidence:
     """What a column's dates say about their order. It reads only as far as it must.
 
-    In a log, whose cells are `consecutive`, running on through midnight is evidence too.
+    In a log, whose cells are `consecutive`, running on through midnight is evidence too. `machines` gives
+    each cell's machine, where the log has several.
     """
 
-    def __init__(self, cells: Iterable[str], *, consecutive: bool = True) -> None:
+    def __init__(
+        self, cells: Iterable[str], *, consecutive: bool = True, machines: Iterable[str] | None = None
+    ) -> None:
         self.possible = set(ORDERS)
         self._weighed: dict[str, dict[str, float]] = {}
         overnight: set[str] = set()
         firsts, lasts = set(), set()
-        previous = day = ""
-        for cell in cells:
+        latest: dict[str, tuple[str, str]] = {}
+        for cell, machine in zip(cells, machines or repeat(""), strict=False):
+            previous, day = latest.get(machine, ("", ""))
             date = date_text.split(cell.strip())[0] if len(cell) <= date_text.LONGEST else day
             if date != day and (times := date_text.readings(cell)):
                 if numbers := _IN_NUMBERS.search(date):
@@ -71,7 +76,7 @@ class OrderEvidence:
                 if len(self.possible) == 1:
                     break
                 day = date
-            previous = cell if consecutive else ""
+            latest[machine] = cell if consecutive else "", day
         self._narrow(overnight)
         if len(firsts) > len(lasts):  # the year changes less often than the day
             self._narrow({"day-first", "month-first"})

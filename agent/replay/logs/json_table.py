@@ -87,6 +87,11 @@ class JsonTable(LogTable):
             columns = [_cells(values.get(key, absent), at in numeric) for at, key in enumerate(self._keys)]
             yield Block(records.lines, columns, records.refused, records.labels_after, records.bytes_read)
 
+    def column(self, records: Records, index: int) -> list[str]:
+        """One column of these frames, as text."""
+        values = self._flattened(records.frames).get(self._keys[index], [None] * len(records.frames))
+        return list(map(_text, values))
+
     def records(self, remark: Callable[[str], None] = ignore) -> Iterator[Records]:
         read_line = self._line_reader(remark)
         with self.file.lines() as source:

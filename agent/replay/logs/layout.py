@@ -53,11 +53,16 @@ def lay_out(
     ignored = select("--ignore", options.ignore, names)
     time = select("--time", options.time, names)
     categories = select("--categories", options.categories, names)
+    asset = _asset_column(options, names, time)
     channels = _found(configured.inputs, names) if configured else {}
-    labels = _label_columns(names, options, configured, unavailable={*ignored, *time, *channels.values()})
-    taken = {*ignored, *time, *labels.values(), *channels.values(), ARRIVAL}
+    taken = {*ignored, *time, *channels.values(), asset}
+    labels = _label_columns(names, options, configured, unavailable=taken)
+    taken |= {*labels.values(), ARRIVAL}
     free = [name for name in names if name not in taken and not name.startswith(LABEL_PREFIX)]
-    logs = [Log(table, options, names=names, free=free, time=time, categories=categories) for table in tables]
+    logs = [
+        Log(table, options, names=names, free=free, time=time, categories=categories, asset=asset)
+        for table in tables
+    ]
 
     known = configured.labels if configured else []
     labels, named = _split_by_name(labels, known, logs, missing_words(options), categories, notes)
@@ -88,12 +93,21 @@ def label_name(name: str, others: Sequence[str] = ()) -> str:
     return unused(f"{name}_label", others, "_") if fold(name) in BUILT_IN_ALARMS else name
 
 
+def _asset_column(options: ReadOptions, names: list[str], time: list[str]) -> str | None:
+    if options.asset_column is None:
+        return None
+    chosen = select("--asset-column", [options.asset_column], names)
+    if len(chosen) != 1 or chosen[0] in time:
+        raise InputError("--asset-column takes the one column that names each row's machine")
+    return chosen[0]
+
+
 def _found(wanted: Sequence[str], names: Sequence[str]) -> dict[str, str]:
     return {name: names[index] for name, index in match(wanted, names).items()}
 
 
 def _label_columns(
-    names: list[str], options: ReadOptions, configured: MonitorSettings | None, unavailable: set[str]
+    names: list[str], options: ReadOptions, configured: MonitorSettings | None, unavailable: set[str | None]
 ) -> dict[str, str]:
     available = [name for name in names if name not in unavailable]
     known = configured.labels if configured else []
@@ -192,8 +206,9 @@ def _require_one_row_a_time(name: str, logs: list[Log]) -> None:
     for log in logs:
         if log.interleaves(name):
             raise InputError(
-                f"{log.name} has a row for each {name!r} at one time, but a log holds one machine, with a "
-                f"column for each channel; filter or pivot it, or read it as it is with --categories {name!r}"
+                f"{log.name} has a row for each {name!r} at one time; if those are machines, give "
+                f"--asset-column {name!r}; if they are tags, pivot the log to a column for each channel; "
+                f"or read it as it is with --categories {name!r}"
             )
 
 

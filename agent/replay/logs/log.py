@@ -14,7 +14,10 @@ _FEWEST_ROWS = 20  # in which to see a pattern
 
 
 class Log:
-    """`free` names may be channels or the time; the others have been given a role, or are ignored."""
+    """`free` names may be channels or the time; the others have been given a role, or are ignored.
+
+    The column `asset` names each row's machine. One row follows another only within a machine.
+    """
 
     def __init__(
         self,
@@ -25,12 +28,16 @@ class Log:
         free: Collection[str],
         time: Sequence[str],
         categories: Collection[str],
+        asset: str | None = None,
     ) -> None:
         self.table, self.name = table, table.file.name
         self.at = match(names, table.names)
-        self.survey = ColumnSurvey(table, options, self._indexes([*free, *time]), self._indexes(categories))
+        self.asset = self._asset_index(asset) if asset else None
+        self.survey = ColumnSurvey(
+            table, options, self._indexes([*free, *time]), self._indexes(categories), self.asset
+        )
         candidates = self._indexes(time) or [
-            index for index in self._indexes(free) if clock.is_time(self.survey.columns[index])
+            index for index in self._indexes(free) if clock.is_time(self.survey.of_one_machine(index))
         ]
         self.time_like = {name for name, index in self.at.items() if index in candidates}
         self.time = clock.time_columns(self.survey, candidates)
@@ -74,17 +81,26 @@ class Log:
         rows = next((block for block in self.table.blocks() if block.lines), None) if self.time else None
         if not rows or len(rows.lines) < _FEWEST_ROWS:
             return None
-        times = joined(rows, self.time)
+        times = joined(rows, self.time if self.asset is None else [*self.time, self.asset])
         return (times, rows) if len(set(times)) <= 0.6 * len(times) else None
 
     def _is_newest_first(self, order: str) -> bool:
-        column = self.survey.columns[self.time[0]]
+        column = self.survey.of_one_machine(self.time[0])
         if column.kind == "number":
             return clock.runs_backwards(column.numbers)
         if column.kind == "time of day":
             return False
         times = (dates.readings(cell).get(order) for cell in column.values[:50])
         return clock.runs_backwards(time for time in times if time is not None)
+
+    def _asset_index(self, name: str) -> int:
+        if name not in self.at:
+            raise InputError(f"{self.name} has no column {name!r}, so its rows belong to no machine")
+        if self.table.late_labels:
+            raise InputError(
+                f"{self.name} holds late labels, which name no machine; replay it without --asset-column"
+            )
+        return self.at[name]
 
     def _indexes(self, names: Collection[str]) -> list[int]:
         return [self.at[name] for name in names if name in self.at]

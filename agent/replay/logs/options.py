@@ -13,6 +13,7 @@ class ReadOptions:
     ignore: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
     time: tuple[str, ...] = ()
+    asset_column: str | None = None
     missing: tuple[str, ...] = ()
     encoding: str = "utf-8"
     decimal: str | None = None

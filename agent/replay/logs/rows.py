@@ -1,6 +1,7 @@
 """A table's blocks of cells as batches of frames."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -9,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from agent.errors import InputError
 from agent.monitor.faults.labels import Label
 from agent.monitor.frames import Floats, Frames
 from agent.replay.logs import cells, dates
@@ -17,6 +19,7 @@ from agent.replay.logs.faults import FaultColumn
 from agent.replay.logs.json_table import ARRIVAL
 from agent.replay.logs.layout import Layout
 from agent.replay.logs.log import Log
+from agent.replay.logs.machines import machine_name, rows_by_machine
 from agent.replay.logs.names import fold
 from agent.replay.logs.options import Notes, ReadOptions
 from agent.replay.logs.survey import missing_words
@@ -27,12 +30,16 @@ from agent.times import CALENDAR_END
 
 @dataclass(frozen=True)
 class Batch:
-    """Good frames, the line and cause of each bad row, and the late labels that arrived after them."""
+    """Good frames, the line and cause of each bad row, and the late labels that arrived after them.
+
+    `machines` names each frame's machine, in a log that has a column for that.
+    """
 
     frames: Frames
     refused: list[tuple[int, str]]
     labels_after: list[Label]
     bytes_read: int
+    machines: list[str]
 
 
 @dataclass(frozen=True)
@@ -80,7 +87,7 @@ class RowReader:
 
     def __iter__(self) -> Iterator[Batch]:
         numeric = {field.columns[0] for field in self._fields if field and field.plain}
-        midnights = Midnights()
+        midnights: defaultdict[str, Midnights] = defaultdict(Midnights)
         for block in self._log.table.blocks(numeric):
             table = np.full((len(self._fields), len(block.lines)), math.nan)
             bad_cells: list[_BadCell] = []
@@ -88,16 +95,29 @@ class RowReader:
                 if field:
                     values[:] = self._values(block, field, bad_cells)
             bad = self._bad_rows(block, table, bad_cells)
+            machines = self._machines(block, bad)
             rows = np.delete(table.T, list(bad), axis=0) if bad else table.T
             readings, labels = (np.ascontiguousarray(part) for part in np.hsplit(rows[:, 2:], [self._inputs]))
             refused = block.refused + [(block.lines[row], cause) for row, cause in bad.items()]
-            frames = Frames(
-                midnights.added(rows[:, 0]) if self._time_of_day else rows[:, 0].copy(),
-                rows[:, 1].copy(),
-                readings,
-                labels,
-            )
-            yield Batch(frames, sorted(refused), block.labels_after, block.bytes_read)
+            ts = rows[:, 0].copy()
+            if self._time_of_day:
+                for machine, own in rows_by_machine(machines or [""] * len(ts)).items():
+                    ts[own] = midnights[machine].added(ts[own])
+            frames = Frames(ts, rows[:, 1].copy(), readings, labels)
+            yield Batch(frames, sorted(refused), block.labels_after, block.bytes_read, machines)
+
+    def _machines(self, block: Block, bad: dict[int, str]) -> list[str]:
+        """The machine of each good row. A row that names none joins the `bad` ones."""
+        if (index := self._log.asset) is None:
+            return []
+        machines = []
+        for row, cell in enumerate(joined(block, [index])):
+            try:
+                if row not in bad:
+                    machines.append(machine_name(cell, self._log.table.names[index]))
+            except InputError as error:
+                bad[row] = str(error)
+        return machines
 
     def _channel(self, name: str | None, categories: list[str] | None) -> _Field | None:
         if name not in self._log.at:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import compress, islice
 from typing import Literal, cast
 
 from agent.errors import InputError
@@ -21,6 +21,7 @@ from agent.replay.logs.text import LogFile
 Kind = Literal["empty", "number", "date", "time of day", "text"]
 
 _SAMPLE = 200  # different values; well above the number of categories that a channel may have
+_MOST_BLOCKS = 8  # in which to look for one machine's rows
 _JSON_START = re.compile(r"\s*(\{|\[\s*\{)")
 _TOPIC_FIRST = re.compile(r'[^\s,;{]{1,256} \[?\{"')  # as `mosquitto_sub -v` prints
 _GROUP_OR_FRACTION = re.compile(r"\s*[-+]?\d{1,3}([.,])\d{3}\s*")
@@ -87,10 +88,15 @@ class ColumnSurvey:
     """A table's columns. Those in `thorough` are read until they turn out to hold numbers or many values."""
 
     def __init__(
-        self, table: LogTable, options: ReadOptions, thorough: Collection[int], whole: Collection[int] = ()
+        self,
+        table: LogTable,
+        options: ReadOptions,
+        thorough: Collection[int],
+        whole: Collection[int] = (),
+        asset: int | None = None,
     ):
-        self.table, self._given = table, options.decimal
-        missing = missing_words(options)
+        self.table, self.asset, self._given = table, asset, options.decimal
+        self._missing = missing = missing_words(options)
         counts = [Counter[str]() for _ in table.names]
         self.columns = [Column(name, Counter(), missing) for name in table.names]
         unsettled = set(range(len(table.names)))
@@ -111,6 +117,14 @@ class ColumnSurvey:
             if not unsettled:
                 break
 
+    def of_one_machine(self, index: int) -> Column:
+        """The column within a single machine, for judging how its values follow each other."""
+        column = self.columns[index]
+        if self.asset is None or not self._one_machine:
+            return column
+        own = Column(column.name, Counter(row[index] for row in self._one_machine), self._missing)
+        return own if own.kind == column.kind else column
+
     def decimal(self, index: int) -> str | None:
         """A column's decimal mark: the one given, else the one that it or the other columns show."""
         column = self.columns[index]
@@ -129,6 +143,19 @@ class ColumnSurvey:
             f"{self.table.file.name}, column {column.name!r}: {doubtful[0][0]!r} could be thousands or a "
             "fraction; say which mark is the decimal one with --decimal . or --decimal ,"
         )
+
+    @cached_property
+    def _one_machine(self) -> list[tuple[str, ...]]:
+        """The first rows of the machine that has most rows early in the log."""
+        rows: list[tuple[str, ...]] = []
+        machine = None
+        for block in islice((block for block in self.table.blocks() if block.lines), _MOST_BLOCKS):
+            names = cast(Sequence[str], block.columns[cast(int, self.asset)])
+            machine = machine or Counter(names).most_common(1)[0][0]
+            rows += compress(zip(*block.columns, strict=True), (name == machine for name in names))
+            if len(rows) >= _SAMPLE:
+                break
+        return rows[:_SAMPLE]
 
     @cached_property
     def _evident(self) -> str | None:

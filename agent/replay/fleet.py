@@ -1,0 +1,93 @@
+"""Plays sister machines so that each has a lesson from the time at which it was given, and no sooner.
+
+Machines affect each other only through lessons. So one is played only up to its next turn, the next time at
+which it may give one, and the others catch up when their own turns come. A machine is in memory from its
+first turn to its last.
+"""
+
+import heapq
+import math
+from bisect import bisect_left
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from itertools import chain
+from operator import attrgetter
+from typing import NamedTuple
+
+from agent.monitor.faults.lessons import Lesson
+from agent.monitor.sisters import learn_from, lessons_given
+from agent.replay.machine import Machine
+
+_FRAMES_PER_TURN = 16  # while one of a machine's orders has yet to teach
+
+
+class _Gift(NamedTuple):
+    """All that a machine gives, from `time` on."""
+
+    time: float
+    giver: str
+    lessons: list[Lesson]
+
+
+@dataclass
+class _Sister:
+    machine: Machine
+    cleanup: ExitStack
+    lessons_revision: int = 0
+    gifts_seen: int = 0
+    offered: dict[str, list[Lesson]] = field(default_factory=dict)
+
+
+class Fleet:
+    """`start` makes a machine. Unless they learn `together`, lessons go only to the model of the fleet."""
+
+    def __init__(self, start: Callable[[str], Machine], cleanup: ExitStack, *, together: bool) -> None:
+        self._start, self._cleanup, self._together = start, cleanup, together
+        self._gifts: list[_Gift] = []
+
+    def play(self, first_turns: dict[str, float], keeper: str, on_end: Callable[[Machine], None]) -> Machine:
+        """Returns the machine `keeper`, once it has ended and has then learnt every lesson of the fleet."""
+        turns = sorted((time, rank, name) for rank, (name, time) in enumerate(first_turns.items()))
+        playing: dict[str, _Sister] = {}
+        while turns:
+            time, rank, name = heapq.heappop(turns)
+            sister = playing[name] = playing.get(name) or self._started(name)
+            self._take_turn(sister, time)
+            player = sister.machine.player
+            if player.has_frames or player.next_arrival < math.inf:
+                ahead = player.time_ahead(_FRAMES_PER_TURN) if player.awaits_lesson else math.inf
+                heapq.heappush(turns, (min(player.next_arrival, ahead), rank, name))
+                continue
+            on_end(sister.machine)
+            if name != keeper:
+                playing.pop(name).cleanup.close()
+        self._deliver(playing[keeper], len(self._gifts))
+        playing[keeper].machine.monitor.finish_training()
+        return playing[keeper].machine
+
+    def _started(self, name: str) -> _Sister:
+        cleanup = self._cleanup.enter_context(ExitStack())
+        return _Sister(cleanup.enter_context(self._start(name)), cleanup)
+
+    def _take_turn(self, sister: _Sister, time: float) -> None:
+        machine, gifts = sister.machine, self._gifts
+        while self._together and sister.gifts_seen < len(gifts):
+            machine.play(gifts[sister.gifts_seen].time)
+            if not machine.player.has_frames:
+                break
+            self._deliver(sister, bisect_left(gifts, machine.player.time_ahead(), key=attrgetter("time")))
+        machine.play(time)
+        monitor = machine.monitor
+        if not machine.player.has_frames and machine.player.awaits_lesson:
+            monitor.finish_training()
+        if monitor.lessons_revision != sister.lessons_revision:
+            sister.lessons_revision = monitor.lessons_revision
+            gifts.append(_Gift(time, machine.name, lessons_given(machine.name, monitor)))
+
+    def _deliver(self, sister: _Sister, end: int) -> None:
+        gifts, name = self._gifts[sister.gifts_seen : end], sister.machine.name
+        sister.gifts_seen = end
+        if news := {gift.giver: gift.lessons for gift in gifts if gift.giver != name}:
+            sister.offered |= news
+            learn_from(sister.machine.monitor, chain.from_iterable(sister.offered.values()))
