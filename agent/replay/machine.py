@@ -55,12 +55,13 @@ class Machine(AbstractContextManager["Machine"]):
             self._on_scored(self.name, scored)
 
     def remark(self) -> None:
-        """Note what stands in the way at the end. In a fleet, each kind of note is given once, with a count."""
+        """Note what stands in the way at the end. A fleet has each kind of note once, with a count."""
         monitor, said = self.monitor, {}
         if steps_back := monitor.counters["clock_steps_back"]:
             said["steps back"] = (
                 f"time steps back in {steps_back:,} of the rows; they were replayed in the order given"
-                + "; if the log holds several machines, name their column with --asset-column" * (not self.name)
+                + "; if the log holds several machines, name their column with --asset-column"
+                * (not self.name)
             )
         said |= {kind: f"at the end, {problem}" for kind, problem in monitor.problems.items()}
         if (progress := monitor.state().progress) < 1:

@@ -57,9 +57,11 @@ def writing(path: Path) -> Iterator[IO[bytes]]:
 class RowFiles:
     """`--predictions` and `--events`, written as the frames are played."""
 
-    _LAST_COLUMNS: tuple[str, ...] = ("severity",)
+    _LAST_COLUMNS: tuple[str, ...] = ("severity", "life_left", "life_left_low", "life_left_high")
 
-    def __init__(self, predictions: IO[bytes] | None, events: IO[bytes] | None, labels: Sequence[str]) -> None:
+    def __init__(
+        self, predictions: IO[bytes] | None, events: IO[bytes] | None, labels: Sequence[str]
+    ) -> None:
         self._predictions, self._events = predictions, events
         if predictions:
             predictions.write(_header(labels, self._LAST_COLUMNS))
@@ -77,7 +79,11 @@ class FleetRowFiles(RowFiles):
     _LAST_COLUMNS = (*RowFiles._LAST_COLUMNS, "asset")
 
     def __init__(
-        self, predictions: IO[bytes] | None, events: IO[bytes] | None, labels: Sequence[str], cleanup: ExitStack
+        self,
+        predictions: IO[bytes] | None,
+        events: IO[bytes] | None,
+        labels: Sequence[str],
+        cleanup: ExitStack,
     ) -> None:
         super().__init__(predictions, events, labels)
         self._row_spool, self._event_spool = Spool(cleanup), Spool(cleanup)
@@ -124,7 +130,7 @@ def _text_row(cells: Sequence[str]) -> bytes:
 def _rows(outcome: Outcome) -> bytes:
     pairs = zip(outcome.decisions.T * 1, outcome.probabilities.T, strict=True)
     columns = [outcome.ts, *(column for pair in pairs for column in pair)]
-    columns += [outcome.abnormal * 1, np.round(outcome.severity, 4)]
+    columns += [outcome.abnormal * 1, np.round(outcome.severity, 4), *outcome.life_left.T]
     # JSON's encoder writes exact floats several times faster than `repr`. NaN becomes an empty cell.
     lines = _ENCODER.encode_lines(zip(*(column.tolist() for column in columns), strict=True))
     return lines.translate(None, b"[]null")

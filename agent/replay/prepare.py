@@ -65,7 +65,9 @@ def prepare(job: Job, notes: Notes, cleanup: ExitStack) -> Prepared:
 def _configured(job: Job) -> tuple[str | None, MonitorSettings | None]:
     if not job.config:
         if job.asset and job.reading.asset_column:
-            raise InputError("with --asset-column, --asset picks the asset of --config that all machines follow")
+            raise InputError(
+                "with --asset-column, --asset picks the asset of --config that all machines follow"
+            )
         if job.asset and not job.orders:
             raise InputError("--asset picks an asset of --config or of --orders, and neither is given")
         return job.asset, None

@@ -59,7 +59,10 @@ def page(logs: Sequence[str], result: ReplayResult, plotted: Sequence[Plotted]) 
         ]
     parts.append(_tables(tables.score_tables(result)))
     for each in (each for each in plotted if each.result.scored_frames):
-        parts += [_heading("Scores over time", each), plots.svg(plots.scores, _narrowed(result, each), each.timeline)]
+        parts += [
+            _heading("Scores over time", each),
+            plots.svg(plots.scores, _narrowed(result, each), each.timeline),
+        ]
     parts += [_tables(tables.model_tables(result)), _tables(tables.alarm_tables(result, _MOST_LISTED))]
     if result.notes:
         parts += ["<h2>Notes</h2>", *map(_paragraph, result.notes)]

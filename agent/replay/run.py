@@ -37,12 +37,14 @@ def replay(
         raise InputError("--report needs matplotlib: pip install 'ihomer-edge[report]'")
     with ExitStack() as cleanup:
         predictions, events, report, saved_model = (
-            path and cleanup.enter_context(outputs.writing(path))
+            cleanup.enter_context(outputs.writing(path)) if path else None
             for path in (job.predictions, job.events, job.report, job.save_model)
         )
         prepared = prepare(job, notes, cleanup)
         totals = Totals(prepared, notes)
-        run = _Run(job, prepared, notes, totals, predictions, events, on_progress or (lambda _: None), cleanup)
+        run = _Run(
+            job, prepared, notes, totals, predictions, events, on_progress or (lambda _: None), cleanup
+        )
         model = run.one_machine() if job.reading.asset_column is None else run.fleet()
         result = totals.result(model)
         if saved_model and model:
@@ -102,7 +104,9 @@ class _Run:
             return Machine(name, log.frames(name), job, prepared, self.notes, on_scored)
 
         together = not isinstance(settings, AssetConfig) or settings.learn_with_sisters
-        turns = {name: min([math.inf, *(time for time, _ in prepared.orders.get(name, ()))]) for name in log.names}
+        turns = {
+            name: min([math.inf, *(time for time, _ in prepared.orders.get(name, ()))]) for name in log.names
+        }
         keeper = Fleet(start, self.cleanup, together=together).play(
             turns, max(log.names, key=log.rows.__getitem__), self.totals.add
         )

@@ -73,7 +73,7 @@ class FrameScores:
 
 
 class Scorecard:
-    """One machine's alarms, scored by its rows' labels and by `late_labels`, which are None without orders."""
+    """One machine's alarms against its rows' labels and `late_labels`, which are None without orders."""
 
     def __init__(
         self, settings: MonitorSettings, delay: int | float, late_labels: Sequence[Label] | None

@@ -28,7 +28,9 @@ class Spool:
         try:
             self._db.execute("INSERT INTO chunks VALUES (?, ?)", (queue, data))
         except sqlite3.OperationalError as error:
-            raise InputError(f"cannot write a temporary file: {error}; set TMPDIR to a roomy folder") from error
+            raise InputError(
+                f"cannot write a temporary file: {error}; set TMPDIR to a roomy folder"
+            ) from error
 
     def read(self, queue: str) -> Iterator[bytes]:
         query = "SELECT data FROM chunks WHERE queue = ? ORDER BY rowid"

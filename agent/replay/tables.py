@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from agent.monitor.events import Evidence
+from agent.monitor.events import AssetState, Evidence
 from agent.replay.event_scores import Alarms, Catches, FaultReport
 from agent.replay.result import MachineResult, ReplayResult
 from agent.replay.scorecard import AlarmSpan, Drift
@@ -118,8 +118,9 @@ def event_tables(result: ReplayResult) -> list[ReportTable]:
 
 def machine_tables(result: ReplayResult) -> list[ReportTable]:
     header = ["machine", "frames", "orders", "events", "caught", "alarms", "false", "in alarm", "severity"]
+    header += ["time left (80% interval)"]
     rows = [[name, *_machine_row(machine)] for name, machine in result.assets.items()]
-    title = "Machines, with their severity and alarms at the last frame"
+    title = "Machines, with their severity, time left and alarms at the last frame"
     return [ReportTable(title, [*header, "active"], rows, range(1, len(header)))] if rows else []
 
 
@@ -195,8 +196,17 @@ def _machine_row(machine: MachineResult) -> list[str]:
         *(f"{count:,}" for count in (*counts, overall.alarms.raised, overall.alarms.false)),
         "-" if share is None else f"{share:.1%}",
         "-" if state.severity is None else f"{state.severity:.2f}",
+        _time_left(state),
         _some(state.alarms, 4),
     ]
+
+
+def _time_left(state: AssetState) -> str:
+    if state.life_left is None or state.life_left_low is None or state.life_left_high is None:
+        return "-"
+    return (
+        f"{duration(state.life_left)} ({duration(state.life_left_low)} to {duration(state.life_left_high)})"
+    )
 
 
 def _span_rows(alarm: AlarmSpan) -> list[list[str]]:

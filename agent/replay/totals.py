@@ -82,7 +82,9 @@ class Totals:
         settings, first_log = prepared.settings, prepared.layout.logs[0]
         self._notes.finish()
         if scores.model.rows and scores.baselines["always"].summary()["hamming_loss"] == 0:
-            self._notes.say("no label is ever false, so the scores say nothing; an empty cell is unknown, not 0")
+            self._notes.say(
+                "no label is ever false, so the scores say nothing; an empty cell is unknown, not 0"
+            )
         return ReplayResult(
             frames=sum(each.frames for each in machines),
             scored_frames=scores.model.rows,
@@ -115,4 +117,6 @@ class Totals:
 def _first(listed: list[_Listed], more: list[_Listed], machine: str) -> list[_Listed]:
     if not machine:
         return more
-    return sorted(listed + [replace(each, asset=machine) for each in more], key=attrgetter("ts"))[:MOST_LISTED]
+    return sorted(listed + [replace(each, asset=machine) for each in more], key=attrgetter("ts"))[
+        :MOST_LISTED
+    ]
