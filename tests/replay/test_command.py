@@ -45,7 +45,7 @@ def replay(*arguments):
 def columns(path):
     with open(path, encoding="utf-8") as file:
         names, *rows = csv.reader(file)
-    return dict(zip(names, np.array(rows, float).T, strict=True))
+    return dict(zip(names, np.array([[cell or "nan" for cell in row] for row in rows], float).T, strict=True))
 
 
 def stack(table, names):
