@@ -68,6 +68,19 @@ def summarise(arrays: Arrays) -> None:
             arrays["ridge.means"][:, label, kind] = _mean_of(raw[truth[:, label] == kind], arrays)
 
 
+def blended(rows: Array) -> Array:
+    """Rows of one kind, in units of their spread, as others may read them. The same rows give the same."""
+    _, distinct, original = np.unique(_digests(rows), return_index=True, return_inverse=True)
+    raw = rows[distinct].astype(np.float32)
+    chance, every = random.Random(zlib.crc32(raw.data)), np.arange(len(raw))
+    if len(raw) < GROUP:
+        _blur(raw, every, np.ones(raw.shape[1]), chance)
+    else:
+        points = np.arcsinh(np.nan_to_num(raw))  # so that squares of huge values cannot overflow
+        _blend(raw, every, _groups(points, np.zeros(len(raw), int)), chance)
+    return np.asarray(raw[np.sort(original)])  # in the order of their digests, which is not that of time
+
+
 def _average_runs(sample: Array) -> None:
     """The scaler uses each column alone and in any order, so values of like size are averaged."""
     sample.sort(axis=0)  # Missing values go last, where the scaler expects them.
