@@ -22,6 +22,7 @@ COMMANDS = {
     "record": "Record a live source as a log",
     "watch": "Show every device and asset on the broker",
     "label": "Send, amend or retract a work order",
+    "lesson": "Copy what a work order taught to other assets",
     "ack": "Acknowledge an alarm",
     "shelve": "Silence an alarm for a time",
     "dismiss": "Say that an alarm was nothing",

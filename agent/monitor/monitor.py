@@ -158,6 +158,13 @@ class Monitor:
         run_up = getattr(getattr(self._pipeline, "life", None), "run_up", lambda _: None)(label_id)
         return lesson_of(entry.label, self._history.episode(label_id).features, rows, run_up)
 
+    def why_no_lesson(self, label_id: str) -> str:
+        if not (entry := self._journal.entries.get(label_id)):
+            return "the asset has no such label of its own"
+        if not any(entry.label.labels.values()):
+            return "it reports no fault, and says nothing of another machine"
+        return self.label_report(label_id).message
+
     def borrow(self, lessons: Iterable[Lesson], withdrawn: Iterable[str] = ()) -> bool:
         """Learn other machines' lessons, and forget those with the keys `withdrawn`. False if it had."""
         if changed := self.borrowed.change(lessons, withdrawn):

@@ -47,17 +47,22 @@ def send(target: Target, *commands: Command) -> None:
 
 def report(result: Result) -> None:
     """Print a success, or raise the error whose exit status fits the failure."""
-    text = printable(f"{result.status}: {result.message}")
+    require_success(result)
+    click.echo(printable(f"{result.status}: {result.message}"))
+
+
+def require_success(result: Result) -> Result:
     if not result.succeeded:
-        raise (InputError if result.cause in _CALLERS_FAULT else RunError)(text)
-    click.echo(text)
+        kind = InputError if result.cause in _CALLERS_FAULT else RunError
+        raise kind(printable(f"{result.status}: {result.message}"))
+    return result
 
 
 class RemoteDevice:
     def __init__(self, session: Session, topics: Topics, target: Target) -> None:
         self.session, self.topics, self._target = session, topics, target
         self.offline = False
-        self._clock_ahead = 0.0
+        self._clock_ahead, self._patience = 0.0, target.timeout
         self._state: ConfigState | None = None
         self._asset_states: dict[str, AssetState] = {}
         self._awaited: dict[str | None, Result | None] = {}
@@ -89,6 +94,10 @@ class RemoteDevice:
             self.session.subscribe(self.topics.state(asset))
             self._listen(lambda: asset in self._asset_states, _RETAINED_WAIT)
         return self._asset_states.get(asset)
+
+    def stop_waiting(self) -> None:
+        """Leave later requests with the broker, and wait for no answer."""
+        self._patience = 0
 
     def label(self, asset: str, label: Label) -> Result:
         """A new label is data, like a frame, and goes unsigned."""
@@ -164,7 +173,7 @@ class RemoteDevice:
 
     def _answers(self) -> list[Result]:
         self.session.flush()
-        answered = self._listen(lambda: None not in self._awaited.values(), self._target.timeout)
+        answered = self._listen(lambda: None not in self._awaited.values(), self._patience)
         results = [result for result in self._awaited.values() if result]
         if answered or not all(result.succeeded for result in results):
             return results

@@ -4,7 +4,7 @@ import hashlib
 import io
 import uuid
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 from agent.config.checking import typed
 from agent.errors import InputError, NewerFormatError, refuse_newer_format
 from agent.protocol.limits import MAX_MODEL_BYTES, MAX_PART_BYTES, decode_object
-from agent.protocol.requests import ModelPart, Sha256
+from agent.protocol.requests import ModelPart, Part, Sha256
 from agent.protocol.topics import Topics
 
 FORMAT = 1
@@ -20,6 +20,8 @@ MAX_PARTS = -(-MAX_MODEL_BYTES // MAX_PART_BYTES)
 PUSHED_PART_BYTES = 44_000  # in base64 and an envelope, still a command of at most 60,000 bytes
 _SETTINGS_BYTES = 2**18  # what a model file holds beside its arrays
 _MAX_TRANSFERS = 256  # one for each asset
+
+P = TypeVar("P", bound=Part)
 
 
 class Manifest(Struct, frozen=True, kw_only=True):
@@ -49,9 +51,9 @@ def checkpoint_messages(
     Parts left over from a longer checkpoint are cleared. A model over the limit raises `InputError`.
     """
     parts = _split(model, MAX_PART_BYTES)
-    hashes = [_sha256(part) for part in parts]
+    hashes = [sha256(part) for part in parts]
     manifest = Manifest(
-        format=FORMAT, sha256=_sha256(model), size=len(model), parts=hashes, frames=frames, ts=ts, epoch=epoch
+        format=FORMAT, sha256=sha256(model), size=len(model), parts=hashes, frames=frames, ts=ts, epoch=epoch
     )
     messages = [(topics.checkpoint_part(asset, index), part) for index, part in enumerate(parts)]
     messages.append((topics.checkpoint(asset), msgspec.json.encode(manifest)))
@@ -80,7 +82,7 @@ class CheckpointAssembler:
         if topic == self._topic:
             self.manifest = read_manifest(payload) if payload else None
         elif number.isdecimal() and int(number[:9]) < MAX_PARTS and len(payload) <= MAX_PART_BYTES:
-            self._parts[int(number[:9])] = _sha256(payload), payload
+            self._parts[int(number[:9])] = sha256(payload), payload
         if self.manifest is None or self.missing:
             return None
         return _checked(
@@ -89,9 +91,13 @@ class CheckpointAssembler:
 
 
 def push_commands(asset: str, model: bytes) -> list[ModelPart]:
-    parts, digest = _split(model, PUSHED_PART_BYTES), _sha256(model)
+    return in_parts(ModelPart, asset, model)
+
+
+def in_parts(kind: type[P], asset: str, whole: bytes) -> list[P]:
+    parts, digest = _split(whole, PUSHED_PART_BYTES), sha256(whole)
     return [
-        ModelPart(id=uuid.uuid4().hex, asset=asset, sha256=digest, index=index, parts=len(parts), data=data)
+        kind(id=uuid.uuid4().hex, asset=asset, sha256=digest, index=index, parts=len(parts), data=data)
         for index, data in enumerate(parts)
     ]
 
@@ -108,7 +114,7 @@ class PushAssembler:
     def __init__(self) -> None:
         self._pending: dict[tuple[str, str], _Transfer] = {}
 
-    def add(self, part: ModelPart, max_budget: int = MAX_MODEL_BYTES) -> bytes | None:
+    def add(self, part: Part, max_budget: int = MAX_MODEL_BYTES) -> bytes | None:
         """The model after its last part, and None before. Raises `InputError` if a part went missing.
 
         All unfinished pushes together hold no more than a model of `max_budget` takes.
@@ -121,7 +127,7 @@ class PushAssembler:
             )
         start = transfer.ends[part.index]  # A push that starts again writes over its earlier parts.
         if (end := start + len(part.data)) > most:
-            raise InputError(f"the model is over the limit of {most} bytes; push a compact one")
+            raise InputError(f"it is over the limit of {most} bytes; of a model, push the compact form")
         while end + sum(each.ends[-1] for each in self._pending.values()) > most or (
             len(self._pending) >= _MAX_TRANSFERS
         ):
@@ -154,11 +160,11 @@ def _split(model: bytes, size: int) -> list[bytes]:
     return [model[start : start + size] for start in range(0, len(model), size)]
 
 
-def _checked(model: bytes, sha256: str) -> bytes:
-    if _sha256(model) != sha256:
-        raise InputError("the model's parts do not add up to its hash")
+def _checked(model: bytes, digest: str) -> bytes:
+    if sha256(model) != digest:
+        raise InputError("its parts do not add up to its hash")
     return model
 
 
-def _sha256(data: bytes) -> str:
+def sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()

@@ -12,6 +12,7 @@ MAX_COMMAND_BYTES = 60_000
 MAX_CONFIG_BYTES = 512_000
 MAX_PART_BYTES = 60_000
 MAX_MODEL_BYTES = 32_000_000
+MAX_LESSON_BYTES = 4_000_000
 MAX_MESSAGE_LENGTH = 1000  # characters of an answer or a problem
 
 # (per second, burst). A burst holds the 1,000 messages that Mosquitto queues for a device that is down.

@@ -1,7 +1,7 @@
 """What a device is asked to do, and its answer."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct
 
@@ -75,16 +75,41 @@ class Retract(_Command, frozen=True, kw_only=True, tag="retract"):
     label_id: Id
 
 
-class ModelPart(_Command, frozen=True, kw_only=True, tag="checkpoint"):
-    """Part `index` (from 0) of `parts` of a pushed model, whose hash is `sha256`."""
-
+class Part(_Command, frozen=True, kw_only=True):
     sha256: Sha256
     index: Annotated[int, Meta(ge=0, lt=1000)]
     parts: Annotated[int, Meta(ge=1, le=1000)]
     data: bytes
 
 
-Command = Acknowledge | Shelve | Rebaseline | Dismiss | Undo | Amend | Retract | ModelPart
+class ModelPart(Part, frozen=True, kw_only=True, tag="checkpoint"):
+    """Part `index` (from 0) of `parts` of a pushed model, whose hash is `sha256`."""
+
+
+class LessonPart(Part, frozen=True, kw_only=True, tag="lesson"):
+    """Part `index` (from 0) of `parts` of another asset's lesson, whose hash is `sha256`."""
+
+
+class ListLessons(_Command, frozen=True, kw_only=True, tag="list_lessons"):
+    """Ask which lessons the asset has."""
+
+
+class FetchLesson(_Command, frozen=True, kw_only=True, tag="fetch_lesson"):
+    """Ask for part `index` (from 0) of the lesson that one of the asset's own labels gave."""
+
+    label_id: Id
+    index: Annotated[int, Meta(ge=0, lt=1000)] = 0
+
+
+class WithdrawLessons(_Command, frozen=True, kw_only=True, tag="withdraw_lessons"):
+    """Forget one lesson that was copied from `origin`, which is DEVICE/ASSET, or all of them."""
+
+    origin: Text
+    label_id: Id | None = None
+
+
+LessonCommand = LessonPart | ListLessons | FetchLesson | WithdrawLessons
+Command = Acknowledge | Shelve | Rebaseline | Dismiss | Undo | Amend | Retract | ModelPart | LessonCommand
 COMMANDS: dict[str, type[Command]] = {kind.__struct_config__.tag: kind for kind in get_args(Command)}
 
 
@@ -111,6 +136,22 @@ class NewLabel:
 Request = Command | ConfigPush | NewLabel
 
 
+class LessonSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """`origin` is a sister's name, or DEVICE/ASSET for a copy. The asset's own lessons have none."""
+
+    id: str
+    faults: list[str]
+    origin: str | None = None
+
+
+class FetchedPart(Struct, frozen=True, kw_only=True):
+    """One of `parts` parts of a lesson, whose hash is `sha256`."""
+
+    sha256: Sha256
+    parts: Annotated[int, Meta(ge=1, le=1000)]
+    data: bytes
+
+
 class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The answer to one request. `command` is its name, `config` or `label`; a refusal has a `cause`."""
 
@@ -122,13 +163,15 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
     message: str
     outcome: LabelOutcome | None = None  # of a label or an amendment
     clock: DeviceClock | None = None  # with the cause `expired`
+    lessons: list[LessonSummary] | None = None  # for `list_lessons`
+    part: FetchedPart | None = None  # for `fetch_lesson`
 
     @property
     def succeeded(self) -> bool:
         return self.status in ("accepted", "unchanged")
 
 
-def answer(request: Request, status: Status, message: str, outcome: LabelOutcome | None = None) -> Result:
+def answer(request: Request, status: Status, message: str, **details: Any) -> Result:
     """The `Result` to publish on `commands/result`. The operator reads `message` as it stands."""
     if isinstance(request, ConfigPush):
         name, asset = "config", None
@@ -142,7 +185,7 @@ def answer(request: Request, status: Status, message: str, outcome: LabelOutcome
         status=status,
         cause="invalid" if status == "refused" else None,
         message=clipped(message),
-        outcome=outcome,
+        **details,
     )
 
 

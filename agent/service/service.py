@@ -21,6 +21,7 @@ from agent.service import systemd
 from agent.service.assets.asset import Asset
 from agent.service.assets.intake import Intake
 from agent.service.assets.registry import AssetRegistry, Change, stop_feeds
+from agent.service.assets.sisters import Sisters
 from agent.service.assets.stored_alarms import assets_with_alarms, cleared, unstarted_state
 from agent.service.control.actions import Actions, label_result
 from agent.service.control.backlog import RequestBacklog
@@ -100,7 +101,8 @@ class Service:
         self._reconfigurer = reconfigurer = Reconfigurer(
             path, active, folder, registry, saver.worker, diagnostics, self._switch
         )
-        actions = Actions(registry, reconfigurer, saver, checkpoints, sender, reporter)
+        self._sisters = sisters = Sisters(registry, reconfigurer.changing)
+        actions = Actions(registry, reconfigurer, saver, checkpoints, sender, reporter, sisters)
         self._requests = Requests(
             gate, actions, reconfigurer, folder, saver.worker, link, sender, reporter, diagnostics
         )
@@ -131,7 +133,8 @@ class Service:
         await self._switch(await self._registry.open_each(self._reconfigurer.active.config.assets))
         async with asyncio.TaskGroup() as group:  # If any of these fails the process ends, and is restarted.
             carriers = [self._link.run(), self._sender.run(), self._intake.run(), self._backlog.run()]
-            chores = map(_each_tick, (self._tick, self._recover, self._age, self._checkpoints.share_due))
+            sharing = self._checkpoints.share_due, self._sisters.share
+            chores = map(_each_tick, (self._tick, self._recover, self._age, *sharing))
             watch = [systemd.feed_watchdog(self._is_working), self._reload_when_asked()]
             tasks = [group.create_task(each) for each in (*carriers, *chores, *watch)]
             log.info("%s is watching %s", self._topics.device, ", ".join(self._registry.assets) or "no asset")
@@ -271,6 +274,7 @@ class Service:
         return not (self._saver.is_stuck or self._sender.worker.is_stuck or self._registry.threads.is_stuck)
 
     async def _shut_down(self) -> None:
+        self._sisters.stop()
         await _within_grace(self._catch_up())  # Only a model that has learnt is worth listening for.
         await _within_grace(self._checkpoints.listen(self._assets))
         self._link.stop_accepting()

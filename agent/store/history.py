@@ -12,6 +12,7 @@ import sqlite3
 from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import groupby
 from pathlib import Path
 
 import msgspec
@@ -113,11 +114,14 @@ class SqliteHistory:
             self._headings[key], self._lesson_bytes[key] = unpack(stored, Heading, FORMAT), size
         self._sizes, last_key = _Sizes(), 0
         for table in FRAME_TABLES:
-            query = f"SELECT min(key), max(key), count(*), ?1 FROM {table} WHERE layout = ?1"
-            runs = [run for key in self._layouts if (run := db.execute(query, (key,)).fetchone())[2]]
-            for _, last, count, layout in sorted(runs):
-                self._sizes.add(table, len(self._layouts[layout]), count)
-                last_key = max(last_key, last)
+            # In order, since narrow and wide rows take turns whenever a baseline is learnt anew.
+            query = (
+                f"SELECT max(key), group_concat(layout) FROM (SELECT key, layout FROM {table} ORDER BY key)"
+            )
+            last, in_order = db.execute(query).fetchone()
+            for layout, run in groupby(in_order.split(",") if in_order else ()):
+                self._sizes.add(table, len(self._layouts[int(layout)]), len(list(run)))
+            last_key = max(last_key, last or 0)
         # Carried on, or a device that restarts often would never fill the sparse tiers, nor make room.
         self._serial = last_key & 0xFFFF
 

@@ -42,7 +42,7 @@ def examples(program, broker):
     ]
 
 
-@pytest.mark.parametrize("page", ["config.md", "topics.md", "security.md"])
+@pytest.mark.parametrize("page", ["config.md", "topics.md", "security.md", "sisters.md"])
 def test_the_configs_are_valid(page, tmp_path):
     assert {build_config(expanded(tomllib.loads(text)), tmp_path).device for text in blocks(page, "toml")}
 

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from agent.monitor.baseline.robust import root_mean_square
 from agent.monitor.faults.labels import Label
 from agent.monitor.saving import Table, pack
+from ihomer_lite.state import LARGEST_READING
 
 _MOST_SHOWN = 3
 
@@ -66,8 +67,7 @@ def lesson_of(label: Label, episode: Table, rows: Table | None, run_up: Table | 
 
 
 def _single(table: Table) -> Table:
-    most = np.finfo(np.float32).max
-    return Table(table.names, table.rows.clip(-most, most).astype(np.float32))
+    return Table(table.names, table.rows.clip(-LARGEST_READING, LARGEST_READING).astype(np.float32))
 
 
 def _shown_on(rows: Table) -> tuple[str, ...]:

@@ -66,6 +66,7 @@ class Asset:
         self.recorder: BackgroundRecorder | None = None
         self.schedule = Schedule(monitor, time.monotonic())
         self.waiting = 0  # frames that were added, and whose events are yet to be handed over
+        self.lessons_passed_over = 0  # its sisters', which do not fit it or are beyond a cap
         self._threads, self._on_events = threads, on_events
         self._queue = WorkQueue()
         self._task: asyncio.Task[None] | None = None
@@ -98,7 +99,8 @@ class Asset:
     @property
     def counters(self) -> dict[str, int]:
         of_monitor = self._before_leaving.counters if self._before_leaving else self.monitor.counters
-        return {**self.feed.counters, **self.history.counters, **of_monitor, **self.diagnostics.counters}
+        own = {"lessons_passed_over": self.lessons_passed_over, **self.diagnostics.counters}
+        return {**self.feed.counters, **self.history.counters, **of_monitor, **own}
 
     @property
     def problems(self) -> list[str]:

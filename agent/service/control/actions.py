@@ -8,11 +8,16 @@ from agent.errors import InputError
 from agent.monitor.events import BASELINE_ALARMS, Event
 from agent.monitor.faults.labels import LabelReport
 from agent.protocol.checkpoints import PushAssembler
+from agent.protocol.limits import MAX_LESSON_BYTES
 from agent.protocol.requests import (
     Acknowledge,
     Amend,
+    Command,
     Dismiss,
-    LabelOutcome,
+    FetchLesson,
+    LessonCommand,
+    LessonPart,
+    ListLessons,
     ModelPart,
     NewLabel,
     Rebaseline,
@@ -20,9 +25,12 @@ from agent.protocol.requests import (
     Retract,
     Shelve,
     Undo,
+    WithdrawLessons,
 )
 from agent.service.assets.asset import Asset
 from agent.service.assets.registry import AssetRegistry
+from agent.service.assets.sisters import Sisters
+from agent.service.control import lesson_actions
 from agent.service.control.reconfigurer import Reconfigurer
 from agent.service.outbound.checkpoint_publisher import CheckpointPublisher
 from agent.service.outbound.outbox_sender import OutboxSender
@@ -31,7 +39,7 @@ from agent.service.storage.saver import Saver
 from agent.store.unopened_history import UnopenedHistory
 from ihomer_lite import StoredModel
 
-AssetRequest = NewLabel | Amend | Retract | Acknowledge | Shelve | Rebaseline | Dismiss | Undo | ModelPart
+AssetRequest = NewLabel | Command
 OVERTAKING = Acknowledge, Shelve, ModelPart  # These need not wait behind a label.
 
 
@@ -39,7 +47,7 @@ class Effect(NamedTuple):
     changed: bool
     message: str
     store: Callable[[], Awaitable[None]]  # raises OSError, and may be called again
-    outcome: LabelOutcome | None = None
+    details: Mapping[str, object] = {}  # further fields of the `Result`
 
 
 class Actions:
@@ -51,11 +59,12 @@ class Actions:
         checkpoints: CheckpointPublisher,
         sender: OutboxSender,
         reporter: Reporter,
+        sisters: Sisters,
     ) -> None:
         self._registry, self._reconfigurer = registry, reconfigurer
         self._saver, self._checkpoints = saver, checkpoints
-        self._sender, self._reporter = sender, reporter
-        self._pushes = PushAssembler()
+        self._sender, self._reporter, self._sisters = sender, reporter, sisters
+        self._pushes, self._lesson_pushes = PushAssembler(), PushAssembler()
 
     def backlog(self, requests: Mapping[str, int]) -> int:
         """How many of `requests`, counted by asset, are for assets that are working them off."""
@@ -101,6 +110,8 @@ class Actions:
                 )
             case ModelPart():
                 return await self._model_part(asset, request)
+            case _:
+                return await self._lesson(asset, request)
 
     async def _label(self, asset: Asset, request: NewLabel | Amend | Retract) -> Effect:
         _require_history(asset)
@@ -123,7 +134,32 @@ class Actions:
         if isinstance(request, Retract):
             return Effect(changed, message, store)
         report = monitor.label_report(name)
-        return Effect(changed, f"{message}: {report.message}", store, report.outcome)
+        remark = await self._sisters.remark(asset, request.label, is_pending=report.outcome == "pending")
+        message += f": {'; '.join(filter(None, [report.message, remark]))}"
+        return Effect(changed, message, store, {"outcome": report.outcome})
+
+    async def _lesson(self, asset: Asset, request: LessonCommand) -> Effect:
+        _require_history(asset)
+        config, monitor = self._reconfigurer.active.config, asset.monitor
+        name, store = f"{config.device}/{asset.name}", partial(self._saver.sync_labels, asset)
+        match request:
+            case ListLessons():
+                lessons = await asset.off_loop(lesson_actions.summaries, monitor)
+                return Effect(False, f"lessons: {len(lessons)}", store, {"lessons": lessons})
+            case FetchLesson():
+                if not config.publish_checkpoints:
+                    raise InputError("the device has publish_checkpoints = false, so no lesson leaves it")
+                part = await asset.off_loop(lesson_actions.fetch, monitor, request, name)
+                return Effect(False, f"part {request.index + 1} of {part.parts}", store, {"part": part})
+            case LessonPart():
+                if (data := self._lesson_pushes.add(request, MAX_LESSON_BYTES)) is None:
+                    return Effect(True, f"received part {request.index + 1} of {request.parts}", store)
+                changed, message = await asset.off_loop(lesson_actions.add, monitor, data, name)
+            case WithdrawLessons():
+                changed, message = await asset.off_loop(lesson_actions.withdraw, monitor, request)
+        if changed:
+            asset.schedule.taught()
+        return Effect(changed, message, store)
 
     def _alarms(self, asset: Asset, events: list[Event], done: str, needless: str) -> Effect:
         self._reporter.events(asset, events)

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +15,7 @@ from agent.errors import InputError
 from agent.link.inbox import Inbound, Receipt
 from agent.link.link import Link
 from agent.protocol.gate import RequestGate
-from agent.protocol.requests import ConfigPush, LabelOutcome, NewLabel, Request, Result, Status, answer
+from agent.protocol.requests import ConfigPush, NewLabel, Request, Result, Status, answer
 from agent.service.assets.redeliveries import Delivery, delivery_of
 from agent.service.control.actions import OVERTAKING, Actions, AssetRequest, Effect
 from agent.service.control.command_auth import store_counter
@@ -157,7 +157,7 @@ class Requests:
 
     async def _carry_out(self, request: AssetRequest, receipt: _Admitted) -> None:
         status: Status
-        outcome = None
+        details: Mapping[str, object] = {}
         line = self._lines.setdefault(request.asset, Line())
         try:
             effect = await self._when_disk_allows(
@@ -165,7 +165,7 @@ class Requests:
             )
             await self._when_disk_allows(_Patient(effect.store), receipt, Line())
             status, message = "accepted" if effect.changed else "unchanged", effect.message
-            outcome = effect.outcome
+            details = effect.details
         except InputError as error:
             status, message = "refused", str(error)
         except OSError as error:
@@ -173,7 +173,7 @@ class Requests:
         except Exception as error:  # a request must not be able to end the service
             self._diagnostics.count("requests_failed", repr(error), trace=True)
             status, message = "refused", f"the agent failed on it: {error!r}"
-        await self._conclude(request, receipt, status, message, outcome)
+        await self._conclude(request, receipt, status, message, **details)
 
     async def _push(self, push: ConfigPush, receipt: _Admitted) -> None:
         status: Status
@@ -191,7 +191,7 @@ class Requests:
         receipt: _Admitted,
         status: Status,
         message: str,
-        outcome: LabelOutcome | None = None,
+        **details: object,
     ) -> None:
         if not isinstance(request, NewLabel):
             try:
@@ -199,7 +199,7 @@ class Requests:
             except OSError as error:
                 message += f" (the command counter cannot be stored: {error.strerror})"
             self._reporter.config(self._reconfigurer.active, self._gate)
-        if self._answer(answer(request, status, message, outcome=outcome), receipt):
+        if self._answer(answer(request, status, message, **details), receipt):
             await self._sender.written()
             receipt.acknowledge()
         self._link.exchange()
