@@ -75,15 +75,25 @@ class EventScorer:
         self._alarms = [_Alarm() for _ in range(len(labels) + 3)]  # faults, abnormal, any of those, other
         self._active: set[str] = set()
         self._frames = 0
+        self._last_truth = np.zeros((1, len(labels)))
         self._recent_ts = np.empty(0)
         self._seconds = np.zeros(3)  # running, judged, in any alarm
 
     def update(self, ts: Floats, running: Flags, events: Iterable[Event], truth: Floats | Flags) -> Flags:
         """`truth` is (n, labels), NaN for unknown. Returns which alarms are on: (labels + `abnormal`, n)."""
         on, other = self._alarms_on(events, len(ts))
-        if not len(ts):
-            return on
-        seconds = self._steps(ts) * running
+        if len(ts):
+            self._score(ts, self._steps(ts) * running, on, other, truth)
+            self._frames, self._last_truth = self._frames + len(ts), np.array(truth[-1:], float)
+        return on
+
+    def between_rows(self, ts: float, column: int) -> None:
+        """That fault was true at a time after the last row, which meets the alarms as that row left them."""
+        truth = self._last_truth.copy()
+        truth[0, column] = 1
+        self._score(np.array([ts]), np.zeros(1), *self._alarms_on((), 1), truth)
+
+    def _score(self, ts: Floats, seconds: Floats, on: Flags, other: Flags, truth: Floats | Flags) -> None:
         by_label = np.ascontiguousarray(truth.T, dtype=np.float64)
         true, known = by_label == 1, ~np.isnan(by_label)
         faulty, judged, either = (np.logical_or.reduce(flags) for flags in (true, known, on))
@@ -96,7 +106,6 @@ class EventScorer:
         for column, (alarm, fault) in enumerate(zip(named, self._events, strict=True)):
             named_since = alarm.update(ts, seconds, on[column], true[column], faulty, known[column])
             fault.update(ts, true[column], named_since, abnormal_since)
-        return on
 
     def finish(self) -> EventReport:
         """End the events and alarms that are still going on, and report."""
@@ -134,7 +143,6 @@ class EventScorer:
                 self._active ^= {event.alarm}
                 row = min(max(event.frame - self._frames, 0), rows)
                 steps[self._columns.get(event.alarm, other), row] += 1 if event.active else -1
-        self._frames += rows
         on = steps[:, :-1].cumsum(axis=1, dtype=np.int32) > 0
         return on[:-1], on[-1]
 

@@ -19,7 +19,8 @@ from agent.monitor.faults.lessons import Lesson
 from agent.monitor.sisters import learn_from, lessons_given
 from agent.replay.machine import Machine
 
-_FRAMES_PER_TURN = 16  # while one of a machine's orders has yet to teach
+# The frames after an order may complete or revise its lesson. Turns come ever more rarely as they pass.
+_FEWEST_FRAMES_PER_TURN = 4
 
 
 class _Gift(NamedTuple):
@@ -35,6 +36,8 @@ class _Sister:
     machine: Machine
     cleanup: ExitStack
     lessons_revision: int = 0
+    frames_at_order: int = 0
+    given: list[Lesson] = field(default_factory=list)
     gifts_seen: int = 0
     offered: dict[str, list[Lesson]] = field(default_factory=dict)
 
@@ -56,7 +59,8 @@ class Fleet:
             self._take_turn(sister, time)
             player = sister.machine.player
             if player.has_frames or player.next_arrival < math.inf:
-                ahead = player.time_ahead(_FRAMES_PER_TURN) if player.awaits_lesson else math.inf
+                since_order = sister.machine.monitor.frames - sister.frames_at_order
+                ahead = player.time_ahead(max(since_order // 4, _FEWEST_FRAMES_PER_TURN))
                 heapq.heappush(turns, (min(player.next_arrival, ahead), rank, name))
                 continue
             on_end(sister.machine)
@@ -72,18 +76,26 @@ class Fleet:
 
     def _take_turn(self, sister: _Sister, time: float) -> None:
         machine, gifts = sister.machine, self._gifts
+        monitor, ordered = machine.monitor, machine.player.next_arrival == time
         while self._together and sister.gifts_seen < len(gifts):
             machine.play(gifts[sister.gifts_seen].time)
             if not machine.player.has_frames:
                 break
             self._deliver(sister, bisect_left(gifts, machine.player.time_ahead(), key=attrgetter("time")))
         machine.play(time)
-        monitor = machine.monitor
-        if not machine.player.has_frames and machine.player.awaits_lesson:
+        if ordered:
+            sister.frames_at_order = monitor.frames
+        if machine.player.accepted and not machine.player.has_frames:
             monitor.finish_training()
         if monitor.lessons_revision != sister.lessons_revision:
             sister.lessons_revision = monitor.lessons_revision
-            gifts.append(_Gift(time, machine.name, lessons_given(machine.name, monitor)))
+            # Gifts are kept to the end, so they share the lessons that have not changed.
+            before = {lesson.heading.key: lesson for lesson in sister.given}
+            sister.given = [
+                old if (old := before.get(new.heading.key)) and old.heading == new.heading else new
+                for new in lessons_given(machine.name, monitor)
+            ]
+            gifts.append(_Gift(time, machine.name, sister.given))
 
     def _deliver(self, sister: _Sister, end: int) -> None:
         gifts, name = self._gifts[sister.gifts_seen : end], sister.machine.name

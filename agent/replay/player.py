@@ -40,7 +40,7 @@ class Player:
         self._monitor, self._stream, self._waiting, self._say = monitor, iter(stream), deque(orders), say
         self._shift: float | None = None
         self._held: tuple[Frames, Floats] | None = None
-        self._accepted: list[str] = []
+        self.accepted: list[Label] = []
         self.late_labels = OrderTally()
 
     @property
@@ -51,11 +51,6 @@ class Player:
     def has_frames(self) -> bool:
         """Whether any were left when it last stopped playing."""
         return self._held is not None
-
-    @property
-    def awaits_lesson(self) -> bool:
-        """Whether an order that has arrived has yet to teach."""
-        return any(self._monitor.label_report(each).outcome == "pending" for each in self._accepted)
 
     def time_ahead(self, frames: int = 1) -> float:
         """The time of the next frame, or of one up to `frames` ahead. Infinite after the last."""
@@ -96,7 +91,7 @@ class Player:
     def _release(self, label: Label) -> None:
         try:
             self.late_labels.accepted += self._monitor.label(label)
-            self._accepted.append(label.id)
+            self.accepted.append(label)
         except InputError as error:
             self.late_labels.refused.append(f"{label.id}: {error}")
             self._say(f"order {label.id!r} is refused: {error}")

@@ -12,7 +12,7 @@ from agent.monitor.faults.labels import Label
 from agent.monitor.frames import Floats, Frames
 from agent.monitor.outcome import Outcome
 from agent.monitor.settings import MonitorSettings
-from agent.replay.event_scores import EventScorer, Flags
+from agent.replay.event_scores import EventReport, EventScorer, Flags
 from agent.times import seconds
 from ihomer_lite.metrics import DecisionScores, LastLabel, Scores
 
@@ -87,25 +87,60 @@ class Scorecard:
         self._open: dict[str, AlarmSpan] = {}
         self._delay, self._last_label = delay, LastLabel(len(labels), delay)
         self._has_orders = late_labels is not None
-        spans = [
-            (label.span[0] - seconds(settings.horizon), label.span[1], labels.index(name))
-            for label in late_labels or ()
-            for name, present in label.labels.items()
-            if present and name in labels
-        ]
-        self._spans = np.array(spans).reshape(-1, 3)
+        self._settings, self._latest = settings, math.nan
+        self._spans = self._spans_of(late_labels or ())
 
     def update(self, frames: Frames, outcome: Outcome) -> Scored:
         truth, count = frames.labels, len(frames)
         clock = self.frames + np.arange(count, dtype=float) if isinstance(self._delay, int) else outcome.ts
         last_label = self._last_label.test_then_train(clock, truth)
         faults = self._with_orders(outcome.ts, truth) if self._has_orders else truth
-        alarms = self.events.update(outcome.ts, outcome.running, outcome.events, faults)
+        alarms, start = [], 0
+        for row, ts, column in self._between_rows(outcome.ts):
+            alarms.append(self._score(outcome, faults, start, row))
+            self.events.between_rows(ts, column)
+            start = row
+        alarms.append(self._score(outcome, faults, start, count))
         for event in outcome.events:
             self._list(event)
         self.first_ts = self.first_ts if self.frames else float(outcome.ts[0])
         self.frames, self.last_ts = self.frames + count, float(outcome.ts[-1])
-        return Scored(frames, outcome, faults, alarms, last_label)
+        return Scored(frames, outcome, faults, np.hstack(alarms), last_label)
+
+    def finish(self, accepted: Sequence[Label]) -> EventReport:
+        """Of the orders that begin after the last row, those count that the monitor `accepted`."""
+        for start, _, column in self._spans_of(accepted).tolist():
+            if start > self._latest:
+                self.events.between_rows(start, int(column))
+        return self.events.finish()
+
+    def _spans_of(self, orders: Sequence[Label]) -> Floats:
+        """The start, end and column of each fault that the orders report."""
+        labels, horizon = self._settings.labels, seconds(self._settings.horizon)
+        spans = sorted(
+            (order.span[0] - horizon, order.span[1], labels.index(name))
+            for order in orders
+            for name, present in order.labels.items()
+            if present and name in labels
+        )
+        return np.array(spans).reshape(-1, 3)
+
+    def _between_rows(self, ts: Floats) -> list[tuple[int, float, int]]:
+        """The orders that cover no row, as one with a single time seldom does: the next row, time, column."""
+        times = np.fmax.accumulate(np.append(self._latest, ts))
+        self._latest, times[0] = times[-1], np.fmin(times[0], times[1])
+        starts, ends, columns = self._spans[
+            (times[0] < self._spans[:, 0]) & (self._spans[:, 1] < times[-1])
+        ].T
+        after = np.searchsorted(times, starts)
+        found = zip(after.tolist(), starts.tolist(), columns.tolist(), ends < times[after], strict=True)
+        return [(index - 1, start, int(column)) for index, start, column, uncovered in found if uncovered]
+
+    def _score(self, outcome: Outcome, faults: Floats, start: int, end: int) -> Flags:
+        last = len(outcome.ts) - 1
+        events = [e for e in outcome.events if start <= min(max(e.frame - self.frames, 0), last) < end]
+        rows = slice(start, end)
+        return self.events.update(outcome.ts[rows], outcome.running[rows], events, faults[rows])
 
     def _with_orders(self, ts: Floats, truth: Floats) -> Floats:
         """Where a row has no label of its own, a fault is present if an order says so, and else absent."""

@@ -58,7 +58,7 @@ class Totals:
             context=state.context,
             counters=state.counters,
             scores=machine.scores.model.summary(),
-            events=card.events.finish(),
+            events=card.finish(machine.player.accepted),
             work_orders=orders,
             alarm_count=card.alarm_count,
             drift_count=card.drift_count,

@@ -17,6 +17,7 @@ from agent.simulator.pump import FAULTS
 from ihomer_lite import LEARNERS, IHomerPlus, from_bytes
 
 LABELS = ("--labels", ",".join(FAULTS))
+LIFE = ("life_left", "life_left_low", "life_left_high")
 SEASON = (
     "--plain",
     "--duration",
@@ -283,7 +284,7 @@ def test_users_names_stay_text_everywhere(write, tmp_path):
     assert all(name in done.stdout and name in page.text for name in shown)
     assert "\x1b" not in done.output
     assert ("script" in page.tags, page.tags.count("svg"), page.links) == (False, 2, [])
-    assert list(columns("out.csv")) == ["ts", "'=cmd()", "'=cmd()_p", "abnormal", "severity"]
+    assert list(columns("out.csv")) == ["ts", "'=cmd()", "'=cmd()_p", "abnormal", "severity", *LIFE]
     for section in (
         "Events caught",
         "Scores over time",
@@ -299,7 +300,7 @@ def test_any_label_name_gets_its_own_columns(write):
     replay(log, "--labels", "abnormal,a,a_p,ts,severity", "--predictions", "out.csv")
     assert list(columns("out.csv")) == [
         *("ts_", "abnormal_label", "abnormal_label_p", "a", "a_p_", "a_p", "a_p_p", "ts", "ts_p"),
-        *("severity", "severity_p", "abnormal", "severity_"),
+        *("severity", "severity_p", "abnormal", "severity_", *LIFE),
     ]
 
 

@@ -32,12 +32,13 @@ def replay(*options, status=0):
     return done.stderr if status else json.loads(done.stdout) if "--json" in options else done.stdout
 
 
-def test_predictions_end_with_a_short_severity():
+def test_predictions_end_with_a_short_severity_and_no_time_left_without_grounds():
     replay("--context", "none", "--predictions", "out.csv")
     header, *rows = (line.split(",") for line in Path("out.csv").read_text().splitlines())
-    assert header[-2:] == ["abnormal", "severity"]
-    assert max(len(row[-1].partition(".")[2]) for row in rows) == 4
-    severity = np.array([float(row[-1]) for row in rows])
+    assert header[-5:] == ["abnormal", "severity", "life_left", "life_left_low", "life_left_high"]
+    assert {tuple(row[-3:]) for row in rows} == {("", "", "")}
+    assert max(len(row[-4].partition(".")[2]) for row in rows) == 4
+    severity = np.array([float(row[-4]) for row in rows])
     assert not severity[:399].any()
     assert np.median(severity[400:600]) < 1 < severity[700:].min()
 

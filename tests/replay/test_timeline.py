@@ -24,4 +24,4 @@ def test_thinning_keeps_a_one_row_spike_and_a_one_row_fault():
     assert np.flatnonzero(series["faults"]).tolist() == [4321 // size]
     assert series["mean"][0, 5] == pytest.approx(readings[5 * size : 6 * size].mean())
     so_far, _ = timeline.micro_f1(window=10)
-    assert so_far[2, -1] == pytest.approx(card.baselines["always"].summary()["micro_f1"])
+    assert so_far[2, -1] == pytest.approx(2 / (2 + rows - 1))
