@@ -2,9 +2,11 @@
 
 import shutil
 import sys
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
@@ -12,6 +14,7 @@ from msgspec.structs import replace
 
 from agent.config import load_config
 from agent.errors import InputError
+from agent.hints import nearest
 from agent.monitor.faults.labels import Label
 from agent.monitor.settings import MonitorSettings
 from agent.replay.job import Job
@@ -38,6 +41,26 @@ class Prepared:
     model: bytes | None
     orders: dict[str, list[tuple[float, Label]]]
     recorded: list[Label]
+
+    def address_orders(self, machines: list[str], notes: Notes) -> list[str]:
+        """File each order under its machine as the log spells it. Returns a refusal for each of the rest."""
+        orders, spellings, absent = self.orders, defaultdict(list), []
+        for name in machines:
+            spellings[fold(name)].append(name)
+        for alike in (alike for alike in spellings.values() if len(alike) > 1):
+            notes.tally("alike", f"{' and '.join(map(repr, alike)):.200} are taken for different machines")
+        for name in [name for name in orders if name not in spellings[fold(name)]]:
+            if len(alike := spellings[fold(name)]) == 1:
+                orders[alike[0]] = sorted(orders.get(alike[0], []) + orders.pop(name), key=itemgetter(0))
+            else:
+                absent.append(name)
+        refused = [f"{name}: {label.id}: no such machine" for name in absent for _, label in orders[name]]
+        if refused:
+            notes.say(
+                f"the log has no machine {' or '.join(map(repr, absent)):.200}; orders refused for that: "
+                f"{len(refused):,}; for {absent[0]!r:.60}, {nearest(absent[0], machines)}"
+            )
+        return refused
 
 
 def prepare(job: Job, notes: Notes, cleanup: ExitStack) -> Prepared:

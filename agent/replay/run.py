@@ -1,22 +1,18 @@
 """One replay, from its job to its result and files."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib.util import find_spec
-from operator import itemgetter
 from typing import IO
 
 from agent.config import AssetConfig
 from agent.errors import InputError
-from agent.hints import nearest
 from agent.monitor.monitor import Monitor
 from agent.replay import outputs
 from agent.replay.fleet import Fleet
 from agent.replay.job import Job
-from agent.replay.logs.names import fold
 from agent.replay.logs.options import Notes
 from agent.replay.machine import Machine
 from agent.replay.player import Player
@@ -92,7 +88,7 @@ class _Run:
         for batch in prepared.stream.batches():
             log.add(batch)
         self._require_rows(rows := log.rows.total())
-        self._address_orders(log.names)
+        self.totals.orders.refused += prepared.address_orders(log.names, self.notes)
         files = outputs.FleetRowFiles(self.predictions, self.events, settings.labels, self.cleanup)
 
         def on_scored(name: str, scored: Scored) -> None:
@@ -120,30 +116,6 @@ class _Run:
     def _require_rows(self, count: int) -> None:
         if not count:
             raise InputError(f"{self.prepared.layout.logs[0].name} has no rows of data")
-
-    def _address_orders(self, machines: list[str]) -> None:
-        """File each order under its machine as the log spells it, or else report it."""
-        orders = self.prepared.orders
-        spellings = defaultdict(list)
-        for name in machines:
-            spellings[fold(name)].append(name)
-        for alike in (alike for alike in spellings.values() if len(alike) > 1):
-            self.notes.tally(
-                "alike", f"{' and '.join(map(repr, alike)):.200} are taken for different machines"
-            )
-        absent = []
-        for name in [name for name in orders if name not in spellings.get(fold(name), ())]:
-            if len(alike := spellings.get(fold(name), [])) == 1:
-                orders[alike[0]] = sorted(orders.get(alike[0], []) + orders.pop(name), key=itemgetter(0))
-            else:
-                absent.append(name)
-                cause = "the log has no such machine"
-                self.totals.orders.refused += [f"{name}: {label.id}: {cause}" for _, label in orders[name]]
-        if absent:
-            self.notes.say(
-                f"{len(self.totals.orders.refused):,} of the orders are refused, since the log has no machine "
-                f"{' or '.join(map(repr, absent)):.200}; for {absent[0]!r:.60}, {nearest(absent[0], machines)}"
-            )
 
     def _taught_by_frames(self, log: FleetLog) -> Learner:
         """A model that has learnt every machine's labelled frames, which make no lessons, in turn."""
