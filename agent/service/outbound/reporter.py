@@ -119,14 +119,14 @@ class Reporter:
     def result(self, result: Result, then: Callable[[], None] = lambda: None) -> bool:
         """True if the answer goes through the outbox. If not, `then` is called once the broker has had it.
 
-        Refusals are not stored, so that junk cannot wear the disk. The answers to a few repeats are:
-        the broker repeats a request after a crash, and the true answer must come first.
+        Refusals and lessons are not stored, so that they cannot wear the disk. The answers to a few repeats
+        are: the broker repeats a request after a crash, and the true answer must come first.
         """
         payload = _encode(replace(result, message=self.redact(result.message)))
         if result.cause == "repeat" or (result.command, result.status) == ("label", "unchanged"):
             is_stored = self._extra_stored.allow(time.monotonic())
         else:
-            is_stored = result.status != "refused"
+            is_stored = result.status != "refused" and result.part is None and result.lessons is None
         if is_stored:
             self._sender.post([OutboxMessage(RESULT, self._topics.result, payload)])
         elif self._waiting_answers < MAX_WAITING_ANSWERS:

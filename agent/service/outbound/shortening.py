@@ -5,6 +5,7 @@ from contextlib import suppress
 import msgspec
 
 _DETAILS = ("evidence", "moved", "message")  # each has its weightiest part first
+_WHOLES = ("lessons", "part")  # which would mislead if they were cut
 
 
 def shortened(payload: bytes, max_bytes: int) -> bytes:
@@ -12,6 +13,8 @@ def shortened(payload: bytes, max_bytes: int) -> bytes:
     if len(payload) > max_bytes:
         with suppress(ValueError, TypeError, RecursionError):  # damaged on disk
             fields = msgspec.json.decode(payload, type=dict[str, object])
+            if [fields.pop(name) for name in _WHOLES if name in fields]:
+                payload = msgspec.json.encode(fields)
             for name in _DETAILS:
                 while (
                     len(payload) > max_bytes and isinstance(detail := fields.get(name), list | str) and detail
