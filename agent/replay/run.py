@@ -23,6 +23,8 @@ from agent.replay.spool import FleetLog
 from agent.replay.totals import Totals
 from ihomer_lite import Learner, from_bytes
 
+_MOST_MODEL_BYTES = 2**32
+
 
 def replay(
     job: Job, notes: Notes | None = None, on_progress: Callable[[float], None] | None = None
@@ -89,6 +91,12 @@ class _Run:
             log.add(batch)
         self._require_rows(rows := log.rows.total())
         self.totals.orders.refused += prepared.address_orders(log.names, self.notes)
+        at_once, budget = len(prepared.orders.keys() & log.rows), settings.learner.memory_budget
+        if at_once * budget > _MOST_MODEL_BYTES:
+            raise InputError(
+                f"{at_once:,} machines have work orders, and their models may take 4 GiB in all; "
+                f"give --memory-budget {_MOST_MODEL_BYTES // at_once} or less"
+            )
         files = outputs.FleetRowFiles(self.predictions, self.events, settings.labels, self.cleanup)
 
         def on_scored(name: str, scored: Scored) -> None:
