@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from agent.monitor.baseline.conditions_kernel import DAY
+from agent.monitor.baseline.known_faults import KnownFaults
 from agent.monitor.baseline.level_log import LevelLog
 from agent.monitor.baseline.steps import Steps
 from agent.monitor.baseline.tracker_kernel import AGE, TS
@@ -24,7 +25,7 @@ def logged(*stretches, each_day=4):
 
 def repaired(log, start, end):
     """The new level after an order from day `start` to day `end`."""
-    found = log.repaired(start * DAY, end * DAY, DAY, LEAST, np.zeros(1))
+    found = log.repaired((start * DAY, end * DAY), KnownFaults({}), DAY, LEAST, np.zeros(1))
     return "too soon" if found is None else "none" if np.isnan(found[0]) else found[0]
 
 

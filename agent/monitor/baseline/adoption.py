@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from agent.monitor.baseline.channel_state import ChannelState
+from agent.monitor.baseline.known_faults import Interval, KnownFaults
 from agent.monitor.baseline.level_log import CHANGED_AFTER, LevelLog
 from agent.monitor.baseline.limits import Limits
 from agent.monitor.baseline.tracker_kernel import LONG, MEDIUM, SAME_TROUBLE, SHORT, UNEXPLAINED
@@ -25,10 +26,10 @@ def accept(state: ChannelState, limits: Limits, channels: np.ndarray) -> None:
 
 
 def repaired_levels(
-    state: ChannelState, limits: Limits, log: LevelLog, repair: tuple[float, float], span: float
+    state: ChannelState, limits: Limits, log: LevelLog, repair: Interval, known: KnownFaults, span: float
 ) -> Floats | None:
     """The new level of each channel that a repair changed, else 0. None while it is too soon to tell."""
-    found = log.repaired(*repair, span, _least_step(limits), -state.changed)
+    found = log.repaired(repair, known, span, _least_step(limits), -state.changed)
     if found is None:
         return None
     levels, answered = _worth_moving_to(found, limits), ~np.isnan(found) & (state.changed != 0)

@@ -4,6 +4,7 @@ import msgspec
 import numpy as np
 
 from agent.monitor.baseline.conditions_kernel import DAY
+from agent.monitor.baseline.known_faults import Interval, KnownFaults
 from agent.monitor.baseline.robust import counts, mean, quantiles
 from agent.monitor.baseline.steps import Steps
 from agent.monitor.baseline.tracker_kernel import SHORT
@@ -89,14 +90,19 @@ class LevelLog(msgspec.Struct):
             np.nan,
         )
 
-    def repaired(self, start: float, end: float, span: float, least: Floats, origin: Floats) -> Floats | None:
+    def repaired(
+        self, repair: Interval, known: KnownFaults, span: float, least: Floats, origin: Floats
+    ) -> Floats | None:
         """The new level of each channel that a repair changed, else NaN; None until two spans have passed.
 
         `origin` is the level at which each channel was last known to be sound.
         """
         first, last, levels = self.spans[:, _FIRST_TS], self.spans[:, _LAST_TS], self.levels.rows
-        after = np.flatnonzero(first > end)[1:]  # In the first, the averages were still catching up.
-        if len(after) < 3 or last[-1] < first[after[0]] + 2 * span:
+        start, end = repair
+        # In the first, the averages were still catching up.
+        after = np.flatnonzero((first > end) & ~known.cover(first, last))[1:]
+        sound_time = np.cumsum(last[after] - last[after - 1])
+        if len(after) < 3 or sound_time[-1] < 2 * span:
             return None
         earlier = np.flatnonzero(last <= end)
         earlier = earlier[(last[earlier] >= start - span) | (earlier == earlier.max(initial=0))]
@@ -105,11 +111,13 @@ class LevelLog(msgspec.Struct):
         # The worst level up to the repair, since an order's times are rough.
         faulty = np.nan_to_num(levels[earlier] - origin)
         worst = faulty[np.abs(faulty).argmax(axis=0), np.arange(len(least))]
-        soon = after[: max(3, int((last[after] <= first[after[0]] + 2 * span).sum()))]
+        soon = after[: max(3, int((sound_time <= 2 * span).sum()))]
         new = self._steps(soon, origin + worst, least)
         step = new - origin - worst
         worse = (np.abs(worst) > 2 * least) & (step * worst > 0)
-        return np.where(((levels[-1] - new) * step > -step * step / 2) & ~worse, new, np.nan)
+        # Beside a large fault, the comings and goings of a smaller one would pass for a flat level.
+        held = quantiles(np.abs(levels[soon] - new), (0.9,))[0] < np.maximum(np.abs(new) / 2, least / 2)
+        return np.where(((levels[-1] - new) * step > -step * step / 2) & held & ~worse, new, np.nan)
 
     def _steps(self, entries: np.ndarray, before: Floats, least: Floats) -> Floats:
         levels, ages = self.levels.rows[entries], self.spans[entries, _AGE]

@@ -152,7 +152,9 @@ class RegimeBaseline:
             saved.former = None
         if self._file(age) and saved.fit:
             for order, repair in list(saved.repairs.items()):
-                levels = adoption.repaired_levels(state, self.limits, saved.levels, repair, saved.span)
+                levels = adoption.repaired_levels(
+                    state, self.limits, saved.levels, repair, self._known, saved.span
+                )
                 if levels is not None:
                     adoption.shift(state, saved.levels, levels)
                     del saved.repairs[order]
