@@ -18,9 +18,9 @@ _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0"
 def _work_order(function: Callback) -> Callback:
     time = "A date, such as 2026-03-02T08:00+01:00, or Unix time; UTC if it has no zone."
     function = click.option(
-        "--end", metavar="TIME", required=True, help="When they were gone; a bare date covers its whole day."
+        "--end", metavar="TIME", help="When they were gone, or repaired; a bare date covers its whole day."
     )(function)
-    function = click.option("--start", metavar="TIME", required=True, help=f"When the faults began: {time}")(
+    function = click.option("--start", metavar="TIME", help=f"When the faults were first seen: {time}")(
         function
     )
     return click.argument("faults", metavar="FAULT[=false]...", nargs=-1, required=True)(function)
@@ -37,14 +37,21 @@ def command() -> None:
 @_work_order
 @request_options
 def send_label(
-    target: Target, asset: str, label_id: str | None, start: str, end: str, faults: tuple[str, ...]
+    target: Target,
+    asset: str,
+    label_id: str | None,
+    start: str | None,
+    end: str | None,
+    faults: tuple[str, ...],
 ) -> None:
     """Say that each FAULT was present on ASSET from --start to --end, or with FAULT=false, that it was not.
 
-    The answer says what it taught. Sending a label again changes nothing. It needs no command key.
+    One of the two times is enough: the device finds the episode. The answer says which, and what it taught.
+    Sending a label again changes nothing. It needs no command key.
 
     \b
     ihomer label send pump1 bearing --id wo-17 --start 2026-03-02 --end 2026-03-09T14:00
+    ihomer label send pump1 leak --id wo-18 --end 2026-04-20
     """
     checked_name("asset", asset)
     label = _label("unnamed" if label_id is None else label_id, start, end, faults)
@@ -61,7 +68,9 @@ def send_label(
 @click.option("--id", "label_id", required=True, help="The label to replace.")
 @_work_order
 @request_options
-def amend(target: Target, asset: str, label_id: str, start: str, end: str, faults: tuple[str, ...]) -> None:
+def amend(
+    target: Target, asset: str, label_id: str, start: str | None, end: str | None, faults: tuple[str, ...]
+) -> None:
     """Replace a label on ASSET. The model forgets the old one, and learns this one."""
     send(target, Amend(asset=asset, label=_label(label_id, start, end, faults)))
 
@@ -75,7 +84,9 @@ def retract(target: Target, asset: str, label_id: str) -> None:
     send(target, Retract(asset=asset, label_id=label_id))
 
 
-def _label(label_id: str, start: str, end: str, faults: tuple[str, ...]) -> Label:
+def _label(label_id: str, start: str | None, end: str | None, faults: tuple[str, ...]) -> Label:
+    if not (start or end):
+        raise InputError("give --start, --end or both")
     present: dict[str, bool] = {}
     for fault in ",".join(faults).split(","):
         name, equals, value = map(str.strip, fault.partition("="))

@@ -53,7 +53,6 @@ class Monitor:
         self._signals, self._baseline, self._faults = parts.signals, parts.baseline, parts.faults
         self._alarm_set, self._baseline_alarms = parts.alarm_set, parts.baseline_alarms
         self._journal = parts.journal
-        self._label_changes = 0
         self._silent_for = self._wall_time = 0.0
 
     @property
@@ -142,7 +141,7 @@ class Monitor:
     def lessons_revision(self) -> int:
         """Rises whenever its `lessons` may have changed."""
         stages = self._faults, getattr(self._pipeline, "life", None)
-        return self._label_changes + sum(getattr(stage, "lessons_revision", 0) for stage in stages)
+        return self._journal.revision + sum(getattr(stage, "lessons_revision", 0) for stage in stages)
 
     def lessons(self) -> Iterator[Lesson]:
         """What its own orders have taught, newest first."""
@@ -334,7 +333,6 @@ class Monitor:
         return label.id
 
     def _labels_changed(self, label_id: str) -> bool:
-        self._label_changes += 1
         self._baseline.note_faults(self._journal.faults())
         if self._faults:
             self._faults.catch_up(answering=label_id)

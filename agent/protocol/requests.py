@@ -206,10 +206,16 @@ def parse_label(body: Document) -> Label:
 
 
 def _spelt_out(label: Document) -> Document:
-    """As maintenance systems write them, an id may be a number, a finding 0 or 1, and the end a whole day."""
+    """As maintenance systems write them, an id may be a number, a finding 0 or 1, and the end a whole day.
+
+    One time stands for both.
+    """
     fields = dict(label)
     if type(fields.get("id")) is int:
         fields["id"] = str(fields["id"])
+    times = {key: fields[key] for key in ("start", "end") if fields.get(key) not in (None, "")}
+    if len(times) == 1:
+        fields |= dict.fromkeys(("start", "end"), *times.values())
     for key in ("start", "end"):
         if type(fields.get(key)) in (int, float, str):
             try:

@@ -24,13 +24,15 @@ _COLUMNS = {
     "id": ("id", "order", "work order", "order id", "wo"),
     "start": ("start", "from", "started", "start time", "start date"),
     "end": ("end", "to", "ended", "end time", "end date"),
+    "time": ("time", "date", "timestamp", "ts", "datetime", "when", "repaired"),
     "fault": ("fault", "faults", "label", "labels", "failure"),
     "arrived": ("arrived", "arrival", "received", "reported", "closed"),
     "present": ("present",),
     "asset": ("asset", "machine"),
 }
-_REQUIRED = ("id", "start", "end", "fault")
-_TIMES = ("start", "end", "arrived")
+_REQUIRED = ("id", "fault")
+_WHEN = ("start", "end", "time")
+_TIMES = (*_WHEN, "arrived")
 
 Row = dict[str, str]
 
@@ -79,13 +81,14 @@ def _rows(table: LogTable, asset_column: str | None) -> Iterator[tuple[int, Row]
     spelt = {fold(name).replace("_", " "): index for index, name in enumerate(table.names)}
     at = {key: spelt[name] for key, names in _COLUMNS.items() for name in reversed(names) if name in spelt}
     if asset_column:
-        at |= {"asset": index for index in match([asset_column], table.names).values()}
+        if found := match([asset_column], table.names):
+            at["asset"] = found[asset_column]
         if "asset" not in at:
             raise InputError(f"{table.file.name} needs a column 'asset' that names each order's machine")
-    if absent := [key for key in _REQUIRED if key not in at]:
+    if absent := [key for key in _REQUIRED if key not in at] + ["start"] * at.keys().isdisjoint(_WHEN):
         raise InputError(
-            f"{table.file.name} has no column {absent[0]!r}; work orders need {', '.join(_REQUIRED)}, "
-            f"and its columns are {', '.join(table.names):.200}"
+            f"{table.file.name} has no column {absent[0]!r}; work orders need id, fault, and a start, an end "
+            f"or a time, and its columns are {', '.join(table.names):.200}"
         )
     count = 0
     for block in table.blocks():
@@ -121,8 +124,12 @@ def _order(row: Row, date_order: str) -> Order:
     for key in _REQUIRED:
         if cells.is_missing(row[key]):
             raise InputError(f"column {key!r} is empty")
-    start, end = _time(row, "start", date_order), _time(row, "end", date_order)
-    arrived = None if cells.is_missing(row.get("arrived", "")) else _time(row, "arrived", date_order)
+    given = [key for key in _TIMES if not cells.is_missing(row.get(key, ""))]
+    times = [key for key in given if key in ("start", "end")] or [key for key in given if key == "time"]
+    if not times:
+        raise InputError(f"column {next(key for key in _WHEN if key in row)!r} is empty")
+    start, end = _time(row, times[0], date_order, end=False), _time(row, times[-1], date_order, end=True)
+    arrived = _time(row, "arrived", date_order, end=True) if "arrived" in given else None
     if arrived is not None and arrived < start:
         raise InputError(f"order {row['id']!r} arrived before it started")
     try:
@@ -135,9 +142,9 @@ def _order(row: Row, date_order: str) -> Order:
     return Order(label, arrived and max(arrived, end))
 
 
-def _time(row: Row, key: str, date_order: str) -> float:
+def _time(row: Row, key: str, date_order: str, *, end: bool) -> float:
     try:
-        return calendar_time(dates.spelt_out(row[key]), date_order, end=key != "start")
+        return calendar_time(dates.spelt_out(row[key]), date_order, end=end)
     except InputError as error:
         raise InputError(f"in column {key!r}, {error}") from None
 

@@ -192,7 +192,7 @@ class SqliteHistory:
 
     def write(self, entry: Entry, episode: Rows | None) -> None:
         self._require_room()
-        label_id, rows = entry.label.id, pack(episode, FORMATS["episode"]) if episode else None
+        label_id, rows = entry.label.id, None if episode is None else pack(episode, FORMATS["episode"])
         self._file.add("labels", (label_id, pack(entry, FORMATS["entry"]), rows))
         self._entries.pop(label_id, None)
         self._entries[label_id], self._episode_bytes[label_id] = entry, len(rows or b"")

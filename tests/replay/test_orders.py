@@ -62,7 +62,7 @@ def test_a_plant_wide_table_is_narrowed_to_one_asset(orders):
     [
         ("a,2026-01-02,2026-01-01,leak,", "line 2: .*must start before it ends"),
         ("a,2026-01-01,soon,leak,", "line 2: in column 'end', 'soon' is not a time"),
-        ("a,2026-01-01,,leak,", "line 2: column 'end' is empty"),
+        ("a,,,leak,", "line 2: column 'start' is empty"),
         ("a,2026-01-02,2026-01-03,leak,2026-01-01", "line 2: order 'a' arrived before it started"),
         (
             "a,2026-01-01,2026-01-02,leak,\na,2026-01-01,2026-01-03,leak,",

@@ -5,7 +5,7 @@ from typing import Protocol
 import msgspec
 import numpy as np
 
-from agent.monitor.faults.labels import Label
+from agent.monitor.faults.labels import Label, Stretch
 from agent.monitor.faults.lessons import Heading, Lesson
 from agent.monitor.frames import Floats
 from agent.monitor.saving import Table
@@ -33,6 +33,7 @@ class Entry(msgspec.Struct, frozen=True):
 
     label: Label
     retracted: bool = False
+    stretch: Stretch | None = None
 
 
 class History(Protocol):

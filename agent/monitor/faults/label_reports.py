@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from agent.monitor.faults.labels import Label, LabelReport
+from agent.monitor.faults.labels import Label, LabelReport, Stretch
 from agent.times import iso
 
 Wait = Literal["queue", "health"]
@@ -25,6 +25,19 @@ class Finding(msgspec.Struct, frozen=True, array_like=True):
     until: float
     channels: list[str]  # on which they stood out
     compared_with: list[float]  # the times of some of the frames that it took for healthy
+    stretch: Stretch | None = None  # the episode that they came from
+
+    def is_outdated(self, label: Label, stretch: Stretch | None) -> bool:
+        """Whether the label's episode has since been revised, in a way that changes what it teaches."""
+        given = Stretch(*label.span, [], [], repaired=False)
+        old, new = self.stretch or given, stretch or given
+        seen_to_end = label.has_one_time and old.repaired != new.repaired
+        return seen_to_end or (old.start, old.end, old.others) != (new.start, new.end, new.others)
+
+    def moved_from(self, before: "Finding") -> bool:
+        """Whether its episode has proved to end at another time than was said."""
+        new, old = self.stretch, before.stretch
+        return bool(new and old and new.repaired and new.end != old.end)
 
     def rests_on(self, start: float, end: float) -> bool:
         """Whether much of what it took for healthy lies in that stretch."""
@@ -77,7 +90,7 @@ class LabelReports(msgspec.Struct):
 
     def found(self, label_id: str, finding: Finding) -> None:
         before, self.findings[label_id] = self.findings.get(label_id), finding
-        if not before or bool(before.learnt) != bool(finding.learnt):
+        if not before or bool(before.learnt) != bool(finding.learnt) or finding.moved_from(before):
             self.send(label_id)
         self.revision += 1
 
@@ -109,6 +122,11 @@ def _taught(label: Label, finding: Finding) -> str:
     present = " and ".join(fault for fault, truth in label.labels.items() if truth)
     if not present:
         return f"it teaches the absence of {' and '.join(label.labels)}, from {finding.kept} frames"
+    if not finding.kept:
+        return (
+            f"it teaches nothing about {present}, as no channel was off at its time, and no trouble that "
+            "another order does not explain had ended in the days before; check its time"
+        )
     if not finding.learnt:
         return (
             f"it teaches nothing about {present}, as none of the {finding.kept} frames kept for it stood out "
@@ -116,4 +134,13 @@ def _taught(label: Label, finding: Finding) -> str:
         )
     where = f" on {', '.join(finding.channels)}" if finding.channels else ""
     frames = f"{finding.learnt} of the {finding.kept} frames kept for it"
-    return f"it teaches {present} from {frames}, which stood out{where}"
+    return f"it teaches {present} from {frames}, which stood out{where}{_found(label, finding.stretch)}"
+
+
+def _found(label: Label, stretch: Stretch | None) -> str:
+    if not stretch or (stretch.start, stretch.end) == label.span:
+        return ""
+    said = f"; its episode runs from {iso(stretch.start)} to {iso(stretch.end)}"
+    if stretch.repaired:
+        return f"{said}, when {', '.join(stretch.channels[:3])} came back"
+    return f"{said} so far, and is followed until it ends" if label.has_one_time else said

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, NamedTuple
 import msgspec
 from msgspec import Meta, Struct
 
+from agent.date_text import DAY
 from agent.errors import InputError
 from agent.times import CALENDAR_END, CALENDAR_START, calendar_time
 
@@ -32,6 +33,21 @@ class Label(Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def span(self) -> tuple[float, float]:
         return float(self.start), float(self.end)
+
+    @property
+    def has_one_time(self) -> bool:
+        """Whether it gives a moment or a date, and so does not say how long the fault lasted."""
+        return self.span[1] - self.span[0] in (0, DAY - 1)
+
+
+class Stretch(Struct, frozen=True):
+    """The trouble that was found for a label, with its run-up."""
+
+    start: float
+    end: float
+    channels: list[str]  # that showed it, most clearly first; once it is `repaired`, those that came back
+    others: list[str]  # that were off too, and stayed so after the repair
+    repaired: bool  # whether its end has been seen
 
 
 class LabelReport(NamedTuple):
