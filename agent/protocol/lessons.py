@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from agent.config.schema import checked_name
 from agent.errors import InputError, NewerFormatError
+from agent.monitor.baseline.robust import mean, root_mean_square
 from agent.monitor.faults.lessons import Lesson
 from agent.monitor.saving import Table, pack, unpack
 from agent.protocol.limits import MAX_LESSON_BYTES, require_size
@@ -13,11 +14,14 @@ from ihomer_lite.summaries import blended
 
 FORMAT = 1
 MAX_ROWS, MAX_COLUMNS, MAX_NAME_LENGTH = 96, 4096, 300
+_MOST_STRETCH = 2
 
 
 def exported(lesson: Lesson, origin: str) -> bytes:
     """The same lesson gives the same bytes, so asking again tells a reader nothing more."""
-    rows = lesson.rows and Table(lesson.rows.names, blended(lesson.rows.rows))
+    rows = lesson.rows and Table(
+        lesson.rows.names, _with_spread_of(lesson.rows.rows, blended(lesson.rows.rows))
+    )
     data = pack(Lesson(replace(lesson.heading, origin=origin, is_copy=True), rows, lesson.run_up), FORMAT)
     require_size(data, MAX_LESSON_BYTES)
     return data
@@ -34,6 +38,16 @@ def imported(data: bytes) -> Lesson:
     except (ValueError, OverflowError, RecursionError) as error:
         raise InputError(f"cannot read the lesson: {error}") from None
     return lesson
+
+
+def _with_spread_of(rows: np.ndarray, blends: np.ndarray) -> np.ndarray:
+    """Blends lie closer together than their rows did, and the fault would be known too narrowly."""
+    before, after = (
+        root_mean_square(each - mean(each)) for each in (rows.astype(float), blends.astype(float))
+    )
+    centre, stretch = mean(blends), np.clip(before / np.maximum(after, 1e-9), 1, _MOST_STRETCH)
+    stretched: np.ndarray = centre + (blends - centre) * stretch
+    return stretched.clip(-LARGEST_READING, LARGEST_READING).astype(np.float32)
 
 
 def _check(lesson: Lesson) -> None:
