@@ -97,7 +97,8 @@ class Monitor:
 
     def may_read_history(self, frames: Frames) -> bool:
         """Whether `process` could wait for the history's disk."""
-        return bool(self._faults and self._faults.may_read_history(frames.labels))
+        review = (frames.ts >= self._journal.due_at) | (frames.arrival >= self._journal.due_at)
+        return bool(review.any() or (self._faults and self._faults.may_read_history(frames.labels)))
 
     def process(self, frames: Frames, on_failure: OnFailure | None = None) -> Outcome:
         """With `on_failure`, an exception in one part goes there, and the other parts go on."""

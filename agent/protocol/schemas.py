@@ -37,6 +37,9 @@ _PAYLOADS: dict[str, Any] = {
 def schema_files() -> dict[str, str]:
     """Each file's name and text."""
     schemas = {name: msgspec.json.schema(kind) for name, kind in _PAYLOADS.items()}
+    for name in ("label", "command"):  # One of its two times is enough.
+        label = schemas[name]["$defs"]["Label"]
+        label |= {"required": ["id", "labels"], "anyOf": [{"required": ["start"]}, {"required": ["end"]}]}
     schemas["config"] = _config_file()
     schemas["config-set"] = _config_push(schemas["config"])
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
