@@ -17,6 +17,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from agent.monitor.faults.history import Entry, Rows, evenly
 from agent.monitor.faults.lessons import Heading, Lesson
@@ -53,6 +54,10 @@ def _tier(serial: int) -> int:
     """Steps of the golden ratio spread a tier evenly, where every 4th frame would keep time with a cycle."""
     turn = serial * 0x9E3779B9 & 0xFFFFFFFF
     return min((32 - turn.bit_length()) // 2, TIERS - 1)
+
+
+def _in_precision(rows: Rows, kind: type[np.floating]) -> Rows:
+    return replace(rows, features=Table(rows.features.names, rows.features.rows.astype(kind)))
 
 
 class _Sizes:
@@ -192,7 +197,9 @@ class SqliteHistory:
 
     def write(self, entry: Entry, episode: Rows | None) -> None:
         self._require_room()
-        label_id, rows = entry.label.id, None if episode is None else pack(episode, FORMATS["episode"])
+        label_id, rows = entry.label.id, None
+        if episode is not None:  # in single precision, as its frames were kept
+            rows = pack(_in_precision(episode, np.float32), FORMATS["episode"])
         self._file.add("labels", (label_id, pack(entry, FORMATS["entry"]), rows))
         self._entries.pop(label_id, None)
         self._entries[label_id], self._episode_bytes[label_id] = entry, len(rows or b"")
@@ -200,7 +207,7 @@ class SqliteHistory:
         self._flush()
 
     def episode(self, label_id: str) -> Rows:
-        return unpack(self._blob("labels", label_id), Rows, FORMATS["episode"])
+        return _in_precision(unpack(self._blob("labels", label_id), Rows, FORMATS["episode"]), np.float64)
 
     def headings(self) -> list[Heading]:
         return list(self._headings.values())

@@ -67,3 +67,16 @@ def test_the_cap_holds_on_a_device_that_restarts_often(tmp_path):
         fill(history, START + 600.0 * np.arange(144 * day, 144 * (day + 1)), names=names)
         history.close()
     assert (tmp_path / "h.db").stat().st_size < 1.4 * 2**19
+
+
+def test_the_cap_holds_after_a_restart_among_rows_of_two_widths(tmp_path):
+    wide, seconds = [f"c{number}" for number in range(40)], iter(START + np.arange(10**6).reshape(-1, 1000))
+    history = SqliteHistory(tmp_path / "h.db", 2**20)
+    for names in (wide, *[NAMES] * 8, *[wide] * 4):
+        fill(history, next(seconds), names=names)
+    history.close()
+    history = SqliteHistory(tmp_path / "h.db", 2**20)
+    for _ in range(6):
+        fill(history, next(seconds), names=wide)
+    history.close()
+    assert (tmp_path / "h.db").stat().st_size <= 2**20
