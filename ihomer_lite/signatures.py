@@ -1,0 +1,147 @@
+"""What each taught episode looked like, so that a trouble unlike all of them gets no name."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from ihomer_lite.extras import Extra
+from ihomer_lite.stages.signatures import fitting
+from ihomer_lite.stages.signatures.fitting import PARENTS
+from ihomer_lite.state import Array
+
+MOST_EPISODES = 64
+#: The key of the machine's own sound running, which every episode has to beat.
+HEALTH = "health"
+_ROWS = ("faults", "shown", "centres", "parents", "weights", "scales", "usual", "directions")
+
+
+@dataclass(frozen=True, eq=False)
+class Signatures(Extra):
+    """Each array has a row for each episode, oldest first. ``fitting.Signature`` describes the last six.
+
+    Rows are *described* as by ``recent_kernel.describe``. Channels and labels are only ever appended.
+    """
+
+    name = "signatures"
+
+    channels: tuple[str, ...]
+    labels: tuple[str, ...]
+    keys: tuple[str, ...]
+    faults: Array  # (labels) 1 for those that it had
+    shown: Array  # () 1 if an alarm that needs no labels stood during it
+    centres: Array
+    parents: Array
+    weights: Array
+    scales: Array
+    usual: Array
+    directions: Array
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        width = len(self.channels)
+        shapes = [(len(self.labels),), (), *(part.shape for part in fitting.unremarkable(width))]
+        arrays = [getattr(self, name) for name in _ROWS]
+        if not (
+            all(isinstance(names, tuple) for names in (self.channels, self.labels, self.keys))
+            and all(isinstance(array, np.ndarray) for array in arrays)
+            and len(self.keys) <= MOST_EPISODES
+            and [array.shape for array in arrays] == [(len(self.keys), *shape) for shape in shapes]
+            and {array.dtype.name for array in (self.centres, self.scales)} == {"float32"}
+            and all((np.abs(array.astype(np.float32)) < 1e6).all() for array in arrays)
+            and ((self.parents >= 0) & (self.parents < 2 * width)).all()
+            and (self.scales > 1e-6).all()
+            and (self.usual >= 0).all()
+            and np.isin(self.faults, (0, 1)).all()
+        ):
+            raise ValueError("the arrays of the signatures do not match")
+
+    @classmethod
+    def empty(cls) -> Self:
+        arrays = (np.zeros(0, np.float16), np.float16(0), *fitting.unremarkable(0))
+        return cls((), (), (), *(np.empty((0, *array.shape), array.dtype) for array in arrays))
+
+    @staticmethod
+    def episode_bytes(channels: int, labels: int) -> int:
+        return channels * (20 + 8 * PARENTS) + 2 * labels + 64
+
+    def faults_of(self, episode: int) -> frozenset[str]:
+        return frozenset(self.labels[label] for label in np.flatnonzero(self.faults[episode]))
+
+    def with_episode(
+        self,
+        key: str,
+        faults: Collection[str],
+        channels: Sequence[str],
+        rows: Array,
+        healthy: Array,
+        *,
+        shown: bool = False,
+    ) -> Self:
+        """``rows`` and ``healthy`` are described under ``channels``. It replaces any episode of that key."""
+        old = self.without([key])._widened(channels, faults)
+        if len(old.keys) == MOST_EPISODES:
+            old = old._less_one()
+        places = old.places(channels)
+        signature = fitting.fit(taken(rows, places), taken(healthy, places), directed=bool(faults))
+        added = (np.isin(old.labels, list(faults)), shown, *signature)
+        return replace(
+            old,
+            keys=(*old.keys, key),
+            **{
+                name: np.concatenate([array := getattr(old, name), np.array([row], array.dtype)])
+                for name, row in zip(_ROWS, added, strict=True)
+            },
+        )
+
+    def without(self, keys: Collection[str]) -> Self:
+        return self._kept([key not in keys for key in self.keys])
+
+    def without_labels(self, labels: Collection[str]) -> Self:
+        return self._kept([self.faults_of(episode).isdisjoint(labels) for episode in range(len(self.keys))])
+
+    def within(self, nbytes: int) -> Self:
+        """No larger than ``nbytes``, if need be with no episode."""
+        fitted = self
+        while fitted.nbytes > nbytes and fitted.keys:
+            fitted = fitted._less_one()
+        return fitted
+
+    def places(self, channels: Sequence[str]) -> Array:
+        """Where each of its channels is among ``channels``, or -1."""
+        place = {name: index for index, name in enumerate(channels)}
+        return np.array([place.get(name, -1) for name in self.channels], np.intp)
+
+    def _less_one(self) -> Self:
+        """Without the oldest episode of the faults that have most. Health goes last."""
+        sets = [self.faults_of(episode) for episode in range(len(self.keys))]
+        counts = Counter(sets)
+        dropped = sets.index(max(sets, key=lambda faults: counts[faults] * bool(faults)))
+        return self._kept([episode != dropped for episode in range(len(sets))])
+
+    def _kept(self, chosen: list[bool]) -> Self:
+        if all(chosen):
+            return self
+        keys = tuple(key for key, keep in zip(self.keys, chosen, strict=True) if keep)
+        return replace(self, keys=keys, **{name: getattr(self, name)[chosen] for name in _ROWS})
+
+    def _widened(self, channels: Sequence[str], labels: Collection[str]) -> Self:
+        """Its episodes take a new channel to have been as expected."""
+        all_channels = tuple(dict.fromkeys([*self.channels, *channels]))
+        all_labels = tuple(dict.fromkeys([*self.labels, *sorted(labels)]))
+        blank: dict[str, Any] = fitting.unremarkable(len(all_channels))._asdict()
+        blank["faults"] = np.zeros(len(all_labels), np.float16)
+        for name, row in blank.items():
+            old = getattr(self, name)
+            blank[name] = np.repeat(row[None], len(old), axis=0)
+            blank[name][:, : old.shape[1]] = old
+        return replace(self, channels=all_channels, labels=all_labels, **blank)
+
+
+def taken(described: Array, places: Array) -> Array:
+    """The channels at ``places``, with NaN for -1."""
+    result = described.take(places, axis=2)
+    result[:, :, places < 0] = np.nan
+    return result

@@ -1,0 +1,1 @@
+"""Recognising a taught episode: by how its channels moved together, or by the direction they went in."""

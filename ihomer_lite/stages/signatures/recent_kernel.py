@@ -1,0 +1,61 @@
+"""Describes each channel by its departure from what is expected, and by the recent past of that."""
+
+import cython
+from cython.cimports.libc.math import NAN, asinh, exp, isnan, log, sinh, sqrt
+
+#: The parts of a description. LEVEL is the average before this row; SIZE and ROUGHNESS are the logarithms
+#: of the departure's mean square, and of half the mean square of its steps.
+DEPARTURE, LEVEL, SIZE, ROUGHNESS = range(4)
+PARTS = 4
+#: The rows that the level averages, by default. The other two average twice as many.
+SPAN = 4
+#: Departures are compressed beyond this many spreads, so that a large one is soon forgotten.
+KNEE = cython.declare(cython.double, 3)
+LEAST_SIZE = cython.declare(cython.double, 0.05)
+LEAST_ROUGHNESS = cython.declare(cython.double, 0.005)
+#: A rougher channel than this, in spreads, counts toward a direction.
+CALM = cython.declare(cython.double, 1.1)
+
+
+def describe(
+    departures: cython.double[:, ::1],
+    counted: cython.uchar[::1],
+    spans: cython.double[::1],
+    state: cython.double[:, ::1],
+    out: cython.double[:, :, ::1],
+) -> None:
+    """Fill `out` (n, PARTS, channels). Only `counted` rows move `state`, which starts as NaN.
+
+    `state` has each channel's last departure, its level, and the two mean squares.
+    """
+    row: cython.Py_ssize_t
+    channel: cython.Py_ssize_t
+    for row in range(departures.shape[0]):
+        for channel in range(departures.shape[1]):
+            value: cython.double = departures[row, channel]
+            if isnan(value) or not counted[row]:
+                out[row, :, channel] = NAN
+                continue
+            value = KNEE * asinh(min(max(value, -1e6), 1e6) / KNEE)
+            if isnan(state[0, channel]):
+                state[0, channel] = state[1, channel] = value
+                state[2, channel], state[3, channel] = max(value * value, 1), 1
+            step: cython.double = value - state[0, channel]
+            share: cython.double = 1 / spans[channel]
+            out[row, 0, channel], out[row, 1, channel] = value, state[1, channel]
+            state[0, channel] = value
+            state[1, channel] += share * (value - state[1, channel])
+            state[2, channel] += share / 2 * (value * value + LEAST_SIZE - state[2, channel])
+            state[3, channel] += share / 2 * (step * step / 2 + LEAST_ROUGHNESS - state[3, channel])
+            out[row, 2, channel], out[row, 3, channel] = log(state[2, channel]), log(state[3, channel])
+
+
+def symptoms(described: cython.double[:, :, ::1], out: cython.double[:, ::1]) -> None:
+    """Fill `out` (n, 2 * channels) with each channel's level and its excess of roughness, both in spreads."""
+    row: cython.Py_ssize_t
+    channel: cython.Py_ssize_t
+    for row in range(described.shape[0]):
+        for channel in range(described.shape[2]):
+            excess: cython.double = sqrt(exp(described[row, 3, channel])) - CALM
+            out[row, 2 * channel] = KNEE * sinh(described[row, 1, channel] / KNEE)
+            out[row, 2 * channel + 1] = 0 if excess < 0 else 3 * excess
