@@ -146,6 +146,15 @@ def test_a_fault_on_a_product_and_a_difference_of_readings_is_learnt():
     assert f1(Y[3000:], run(X, Y)[2][3000:]) > 0.88
 
 
+def test_the_rebuilt_trees_keep_to_a_telling_pair_among_many_readings():
+    scores = []
+    for seed in range(4):
+        X = np.random.default_rng(seed).normal(size=(3000, 24))
+        Y = np.abs(X[:, [3]] - X[:, [8]]) < 0.2
+        scores.append(f1(Y[1000:], run(X, Y, without=["network"])[2][1000:]))
+    assert np.mean(scores) > 0.45
+
+
 def test_probabilities_are_calibrated():
     random = np.random.default_rng(0)
     X = random.normal(size=(8000, 5))

@@ -26,7 +26,7 @@ YOUNG_ROWS = cython.declare(cython.double, 1000)
 YOUNG_REHEARSALS = cython.declare(cython.double, 32)
 YOUNG_WORK = cython.declare(cython.double, 3500)
 #: Rows over which an allowance, or a request, can be saved up.
-SAVING_ROWS = cython.declare(cython.double, 400)
+SAVING_ROWS = cython.declare(cython.double, 1500)
 #: A row out of order comes from a rare late label, and few may follow it. It always gets this much.
 LATE_REHEARSALS = cython.declare(cython.int, 10)
 LATE_WORK = cython.declare(cython.double, 4000)

@@ -1,8 +1,9 @@
 """Choosing the cut at one node of a rebuilt tree.
 
-A cut compares a weighted sum of two codes with a limit. Half the candidates use one code alone. The rest
-take the two-code discriminant of one label, because faults often hang on a difference or a product of two
-readings. Candidates are scored by chi-squared over all labels, on a sample of the node's rows.
+A cut compares a weighted sum of two codes with a limit. Half the random candidates use one code alone. The
+rest take the two-code discriminant of one label, because faults often hang on a difference or a product of
+two readings. Good pairs are few among the possible ones, so some that the forest already cuts on are tried
+as well. Candidates are scored by chi-squared over all labels, on a sample of the node's rows.
 """
 
 from typing import Any
@@ -21,6 +22,9 @@ SAMPLE = cython.declare(cython.int, 32)
 #: Candidates at a node, as a multiple of the root of the number of codes, and the fewest.
 TRIES = 1.0
 FEWEST_TRIES = 6
+#: Draws from the first nodes of the forest's trees. Each that finds a pair gives one more candidate.
+REUSED = cython.declare(cython.int, 10)
+FIRST_NODES = cython.declare(cython.int, 16)
 #: The fewest rows from which a two-code direction is worked out.
 FEWEST_FOR_PAIR = cython.declare(cython.int, 8)
 #: Added to each label's variance, so that one stray positive does not decide a cut.
@@ -56,6 +60,9 @@ class Cuts:
     size: cython.int
     codes: cython.short[:, ::1]
     truth: cython.schar[:, ::1]
+    reused: cython.int
+    forest_columns: cython.short[:, :, ::1]
+    forest_left: cython.short[:, ::1]
     ring: cython.int
     group: cython.short[::1]
     hardness: cython.float[::1]
@@ -73,6 +80,7 @@ class Cuts:
         self.tries = max(FEWEST_TRIES, round(TRIES * columns**0.5))
         self.codes, self.truth = arrays["memory.codes"], arrays["memory.truth"]
         self.group, self.hardness = arrays["memory.group"], arrays["memory.hardness"]
+        self.forest_columns, self.forest_left = arrays["forest.columns"], arrays["forest.left"]
         self.ring = ring_length(self.codes.shape[0])
         self.order, self.targets = arrays["cuts.order"], arrays["cuts.targets"]
         self.faulty, self.best, self.sample = (
@@ -83,12 +91,12 @@ class Cuts:
         self.values, self.histogram = arrays["cuts.values"], arrays["cuts.histogram"]
         self.weights = arrays["cuts.weights"]
 
-    def begin(self, stored: cython.int, most: cython.int) -> cython.int:
+    def begin(self, stored: cython.int, most: cython.int, reuse: cython.bint) -> cython.int:
         """Lay out about ``most`` rows of the memory at most, for a new tree. Returns how many.
 
         Healthy rows that were never hard to tell are thinned out first.
         """
-        self.noise = self.random.below(2**32)
+        self.noise, self.reused = self.random.below(2**32), REUSED * reuse
         labels = self.truth.shape[1]
         easy: cython.int = 0
         for place in range(stored):
@@ -116,20 +124,25 @@ class Cuts:
         self.work += stop - start + 30
         if not self.weigh_labels():
             return stop
-        self.work += self.tries * (self.size + 20)
         highest: cython.float = 0
-        for attempt in range(self.tries):
+        for attempt in range(self.tries + self.reused * (self.size >= FEWEST_FOR_PAIR)):
             first: cython.int = self.below(self.columns)
             second: cython.int = first
             first_weight: cython.int = 256
             second_weight: cython.int = 0
-            if attempt % 2 and self.size >= FEWEST_FOR_PAIR and self.features > 1:
+            if attempt >= self.tries:
+                first, second = self.forest_codes()
+                if first == second:
+                    continue
+                first_weight, second_weight = self.project(first, second)
+            elif attempt % 2 and self.size >= FEWEST_FOR_PAIR and self.features > 1:
                 first = self.below(self.features)
                 second = (first + 1 + self.below(self.features - 1)) % self.features
                 first_weight, second_weight = self.project(first, second)
             else:
                 self.gather(first, 0)
             score, limit = self.scan()
+            self.work += self.size + 20
             if score > highest:
                 highest = score
                 self.best[0], self.best[1], self.best[4] = first, second, limit
@@ -143,6 +156,14 @@ class Cuts:
         """A quick draw, from a generator that is seeded for each tree."""
         self.noise = self.noise * 1664525 + 1013904223
         return (cython.cast(cython.ulonglong, self.noise) * limit) >> 32
+
+    @cython.cfunc
+    def forest_codes(self) -> tuple[cython.int, cython.int]:
+        """The two codes of a random node. They are the same if it cuts on one alone, or is a leaf."""
+        tree = self.below(self.forest_left.shape[0])
+        node = self.below(min(FIRST_NODES, self.forest_left.shape[1]))
+        is_branch: cython.int = self.forest_left[tree, node] > node
+        return self.forest_columns[tree, node, 0], self.forest_columns[tree, node, is_branch]
 
     @cython.cfunc
     @cython.inline

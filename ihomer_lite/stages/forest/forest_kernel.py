@@ -99,15 +99,16 @@ class Forest:
             counts = cython.address(self.counts[tree, self.leaf[tree, self.reached[tree]], 0, 0])
             _count(counts, cython.address(self.row_truth[0]), self.truth.shape[1])
 
-    def regrow(self, stored: cython.Py_ssize_t) -> int:
+    def regrow(self, stored: cython.Py_ssize_t, reuse: cython.bint = True) -> int:
         """Replace the oldest tree with one grown, breadth first, on the memory's first ``stored`` rows.
 
-        Returns the work that it took, in units of about one row looked at once.
+        With ``reuse`` it also tries the pairs of codes that the forest cuts on. Returns the work that it
+        took, in units of about one row looked at once.
         """
         tree: cython.Py_ssize_t = self.grown[0] % self.reached.shape[0]
         self.grown[0] += 1
         self.descended = False
-        self.spans[0, 0], self.spans[0, 1], self.spans[0, 2] = 0, self.cuts.begin(stored, MOST_ROWS), 0
+        self.spans[0, 0], self.spans[0, 1], self.spans[0, 2] = 0, self.cuts.begin(stored, MOST_ROWS, reuse), 0
         nodes: cython.int = 1
         leaves: cython.int = 0
         node: cython.int = 0
