@@ -1,8 +1,8 @@
 """Takes the rows of readings out of a model's arrays, for a checkpoint that others may read.
 
-This is microaggregation: similar rows with the same labels are grouped, and each is replaced by a blend of
-its group, with random weights that are not kept. Plain means would make the classes look tighter than they
-are. Copies of a row count as one, since a work order's few frames are learnt many times over.
+Each row is replaced by a blend of itself and the nearest rows with the same labels, with random weights that
+are not kept. Blends of separate groups would lie in clumps, among which the neighbours vote badly. Copies of
+a row count as one, since a work order's few frames are learnt many times over.
 """
 
 import random
@@ -15,11 +15,12 @@ import numpy as np
 from ihomer_lite.stages.memory.memory_kernel import ring_length
 from ihomer_lite.state import LARGEST_READING, Array, Arrays
 
-#: The fewest distinct rows in a blend, and the most weight that one of them has.
+#: The distinct rows in a blend, and the most weight that one of them has.
 GROUP = 3
 MOST_WEIGHT = 0.5
 #: The noise on the rows of a fault that has too few for a blend, as a share of each feature's scale.
 BLUR = 0.25
+_BLOCK = 256  # the most rows among which the nearest are sought, which bounds the time
 _COLUMNS = 16  # worked on at once, which bounds the memory
 _DIMENSIONS = 64  # in which rows are compared
 
@@ -58,8 +59,10 @@ def summarise(arrays: Arrays) -> None:
     truth[left_out[original]] = -1
     if len(grouped):
         points = _folded(arrays.pop("memory.sketches"), grouped, 100 * (truth[grouped] == 1).view(np.uint8))
-        _blend(raw, grouped, _groups(points, kinds[kinds >= 0]), chance)
-    sources = distinct[original][_shuffled_places(arrays, len(raw), chance)]
+        _blend(raw, grouped, _nearest(points, kinds[kinds >= 0]), chance)
+    places = _shuffled_places(arrays, len(raw), chance)
+    sources, hardness = distinct[original][places], arrays["memory.hardness"]
+    hardness[: len(raw)] = hardness[places]
     for start in range(0, raw.shape[1], _COLUMNS):
         raw[:, start : start + _COLUMNS] = raw[sources, start : start + _COLUMNS]
     if "ridge.means" in arrays:  # The mean of one row is that row, and that of none may be the first row.
@@ -77,7 +80,7 @@ def blended(rows: Array) -> Array:
         _blur(raw, every, np.ones(raw.shape[1]), chance)
     else:
         points = np.arcsinh(np.nan_to_num(raw))  # so that squares of huge values cannot overflow
-        _blend(raw, every, _groups(points, np.zeros(len(raw), int)), chance)
+        _blend(raw, every, _nearest(points, np.zeros(len(raw), int)), chance)
     return np.asarray(raw[np.sort(original)])  # in the order of their digests, which is not that of time
 
 
@@ -109,53 +112,46 @@ def _folded(sketches: Array, rows: Array, labels: Array) -> Array:
     return points
 
 
-def _groups(points: Array, kinds: Array) -> Array:
-    """Each point's group. Every kind is cut across its longest axis until its parts are small."""
+def _nearest(points: Array, kinds: Array) -> Array:
+    """For each point, the ``GROUP`` nearest of its kind. It is among them, unless so many others coincide."""
+    members = np.empty((len(points), GROUP), int)
     order = np.argsort(kinds, kind="stable")
-    parts = kinds[order]
-    while True:
-        starts = np.flatnonzero(np.diff(parts, prepend=-1))
-        sizes = np.diff(starts, append=len(parts))
-        parts = np.arange(len(starts)).repeat(sizes)
-        if sizes.max() < 2 * GROUP:
-            return np.asarray(parts[np.argsort(order)])
-        centred = points[order]
-        centred -= (np.add.reduceat(centred, starts) / sizes[:, None]).astype(np.float32)[parts]
-        along = np.einsum("ij,ij->i", centred, centred)
-        along = (along == np.maximum.reduceat(along, starts)[parts]).astype(np.float32)
-        for _ in range(3):  # power iteration, from the farthest point
-            axes = np.add.reduceat(centred * along[:, None], starts)
-            axes /= np.abs(axes).max(axis=1, keepdims=True) + 1e-20
-            along = np.einsum("ij,ij->i", centred, axes[parts])
-        order = order[np.lexsort((along, parts))]
-        # The cut is near the centre, and leaves no side under a quarter, so that the rounds are few.
-        least = np.maximum(sizes // 4 // GROUP, 1) * GROUP
-        below = (np.add.reduceat(along < 0, starts, dtype=int) + GROUP // 2) // GROUP * GROUP
-        below = np.where(sizes < 2 * GROUP, sizes, below.clip(least, np.maximum(sizes - least, least)))
-        parts = 2 * parts + (np.arange(len(parts)) - starts[parts] >= below[parts])
+    blocks = np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1)
+    while blocks:
+        block = blocks.pop()
+        centred = points[block]
+        centred -= centred.mean(axis=0)
+        if len(block) > _BLOCK:
+            blocks += np.array_split(block[np.argsort(_along_longest_axis(centred), kind="stable")], 2)
+        else:
+            products = np.einsum("ik,jk->ij", centred, centred)
+            members[block] = block[np.argpartition(products.diagonal() - 2 * products, GROUP - 1)[:, :GROUP]]
+    return members
 
 
-def _blend(raw: Array, rows: Array, groups: Array, chance: random.Random) -> None:
-    order = np.argsort(groups, kind="stable")
-    rows, groups = rows[order], groups[order]
-    starts, sizes = np.flatnonzero(np.diff(groups, prepend=-1)), np.bincount(groups)[groups, None]
-    ranks = np.arange(2 * GROUP - 1)
-    members = starts[groups, None] + np.minimum(ranks, sizes - 1)
+def _along_longest_axis(centred: Array) -> Array:
+    along = np.einsum("ij,j->i", centred, centred[np.einsum("ij,ij->i", centred, centred).argmax()])
+    for _ in range(2):  # power iteration, from the farthest point
+        axis = np.einsum("ij,i->j", centred, along)
+        along = np.einsum("ij,j->i", centred, axis / (np.abs(axis).max() + 1e-20))
+    return np.asarray(along)
+
+
+def _blend(raw: Array, rows: Array, members: Array, chance: random.Random) -> None:
     # What each member's weight differs from an equal share.
-    shifts = _noise(chance, len(rows), len(ranks)) * (ranks < sizes)
-    shifts = (shifts - shifts.sum(axis=1, keepdims=True) / sizes) * (ranks < sizes)
-    shifts *= (MOST_WEIGHT - 1 / sizes) / (np.abs(shifts).max(axis=1, keepdims=True) + 1e-9)
+    shifts = _noise(chance, len(rows), GROUP)
+    shifts -= shifts.mean(axis=1, keepdims=True)
+    shifts *= (MOST_WEIGHT - 1 / GROUP) / (np.abs(shifts).max(axis=1, keepdims=True) + 1e-9)
     for start in range(0, raw.shape[1], _COLUMNS):
         block = raw[rows, start : start + _COLUMNS]
         missing = np.isnan(block)
         block[missing] = 0
-        counts = np.add.reduceat(~missing, starts, dtype=np.float32)
-        blends = (np.add.reduceat(block, starts) / counts.clip(1))[groups]
-        block -= blends
-        block[missing] = 0
-        for rank in ranks:
-            blends += shifts[:, rank, None].astype(np.float32) * block[members[:, rank]]
-        blends[missing | (counts < 2)[groups]] = np.nan  # A value that one member alone has is its reading.
+        counts = (~missing)[members].sum(axis=1, dtype=np.uint8)
+        means = sum(block[member] for member in members.T) / counts.clip(1)
+        blends = means.copy()
+        for member, shift in zip(members.T, shifts.T, strict=True):
+            blends += shift[:, None] * (block[member] - means) * ~missing[member]
+        blends[missing | (counts < 2)] = np.nan  # A value that one member alone has is its reading.
         raw[rows, start : start + _COLUMNS] = blends.clip(-LARGEST_READING, LARGEST_READING, out=blends)
 
 

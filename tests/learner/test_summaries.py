@@ -6,7 +6,7 @@ import pytest
 from agent.monitor.faults.labels import Label
 from agent.monitor.monitor import Monitor
 from agent.store.history import SqliteHistory
-from ihomer_lite import LEARNERS, from_bytes
+from ihomer_lite import LEARNERS, from_bytes, summaries
 from tests.support.learners import episodes, new, patchy, rows_found
 from tests.support.monitors import LEVELS, Rig, settings
 
@@ -38,6 +38,24 @@ def test_missing_values_and_rare_sets_of_labels_give_no_row_away():
     model, (X, Y) = new("ihomer"), patchy(300)
     model.learn(X, Y)
     assert rows_found(model.to_bytes(compact=True), X[~np.isnan(X).any(axis=1)]) == 0
+
+
+def test_a_row_is_blended_with_its_nearest_of_the_same_labels():
+    random = np.random.default_rng(0)
+    points, kinds = random.normal(size=(900, 3)).astype(np.float32), np.arange(900) % 9 // 7
+    distances = np.linalg.norm(points[:, None] - points, axis=2) + 1e3 * (kinds[:, None] != kinds)
+    members = summaries._nearest(points, kinds)
+    exact = (np.sort(members) == np.sort(np.argsort(distances)[:, :3])).all(axis=1)
+    assert exact[kinds == 1].all() and exact.mean() > 0.7  # The larger kind is searched in blocks.
+    assert (kinds[members] == kinds[:, None]).all()
+
+
+def test_the_error_windows_and_the_hard_rows_are_remembered():
+    model = new("ihomer")
+    model.learn(*patchy(600))
+    before, after = model._arrays, from_bytes(model.to_bytes(compact=True))._arrays
+    assert before["nodes.buckets"].any() and np.array_equal(before["nodes.buckets"], after["nodes.buckets"])
+    assert np.sort(after["memory.hardness"]) == pytest.approx(np.sort(before["memory.hardness"]), abs=1e-3)
 
 
 def test_the_blends_do_not_trace_the_readings_in_time():

@@ -13,8 +13,8 @@ from ihomer_lite.state import Arrays, Field, FieldTable
 def fields(name: str, windows: int, buckets: int) -> FieldTable:
     return {
         # Count, sum, and sum of squares. The last bucket is the open block.
-        f"{name}.buckets": Field("f4", (windows, buckets + 1, 3), 0, 1e12, saved="full"),
-        f"{name}.used": Field("i2", (windows,), 0, buckets - 1, saved="full"),
+        f"{name}.buckets": Field("f4", (windows, buckets + 1, 3), 0, 1e12, compact_since=2),
+        f"{name}.used": Field("i2", (windows,), 0, buckets - 1, compact_since=2),
     }
 
 

@@ -60,7 +60,7 @@ def fields(features: Axis, labels: Axis, rows: int, projections: int = 0) -> Fie
             "i1", (rows, 2 * labels), -1, 1, -1
         ),  # before the last drift, and the one before
         "memory.born": counter(rows),  # the row's number, from 1
-        "memory.hardness": Field("f4", (rows,), 0, 1, saved="full"),
+        "memory.hardness": Field("f4", (rows,), 0, 1, saved="half", compact_since=2),
         "memory.codes": Field("i2", (rows, width), -CODE_LIMIT, CODE_LIMIT, saved="full"),
         "memory.sketches": Field("u1", (rows + 3, sketch), 0, 255, saved="full"),
         "memory.group": Field("i2", (rows,), 0, groups - 1),
