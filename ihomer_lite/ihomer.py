@@ -1,11 +1,12 @@
 """iHOMER+: label clusters, Hoeffding adaptive trees and three views, around one exemplar memory."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from ihomer_lite import clusters, verification, views
+from ihomer_lite import verification, views
 from ihomer_lite.base import DEFAULT_BUDGET, Learner
 from ihomer_lite.relevance import gain_in_memory
 from ihomer_lite.stages.core import mixer_kernel, work_budget_kernel
@@ -43,19 +44,31 @@ _START = (
 #: Stored rows, at up to the default budget. Larger budgets store up to four times as many.
 MOST_ROWS = 4096
 FEWEST_ROWS = 128
-MOST_LEAVES = 32
 NEIGHBOUR_COUNT = 10
 FOREST_TREES = 12
 FOREST_LEAVES = 512
 UNITS = 32
 #: Every other rehearsal takes the hardest of this many rows. The views' trees join in a row's first.
 DRAWS = 32
-#: Rows between reviews of the views, and of the clusters.
-VIEW_ROWS = 256
-CLUSTER_ROWS = 768
+#: Stored rows that a new view learns before it starts.
+WARM_START = 256
 #: When the other parts give every label less than this, the neighbours are not asked.
 CLEARLY_HEALTHY = 0.005
 HEALTHY_VOTE = -4.0
+
+
+def checked_parts(without: Iterable[str], parts: tuple[str, ...]) -> tuple[str, ...]:
+    chosen = tuple(without)
+    if unknown := [part for part in chosen if part not in parts]:
+        raise ValueError(f"cannot leave out {unknown[0]!r:.40}: the parts are {', '.join(parts)}")
+    return chosen
+
+
+def _warm_up(memory: Any, preconditioner: Any, trees: Any, view: int) -> None:
+    for _ in range(min(WARM_START, memory.size())):
+        memory.recall_any()
+        preconditioner.aim()
+        trees.rehearse(view)
 
 
 class IHomerPlus(Learner):
@@ -82,14 +95,11 @@ class IHomerPlus(Learner):
         recall_bias: float = 0.0,
         without: Iterable[str] = (),
     ) -> None:
-        self.without = tuple(without)
-        if unknown := [part for part in self.without if part not in PARTS]:
-            raise ValueError(f"cannot leave out {unknown[0]!r:.40}: the parts are {', '.join(PARTS)}")
+        self.without = checked_parts(without, PARTS)
         super().__init__(features, labels, memory_budget, max_depth, seed, recall_bias)
 
     def describe(self) -> dict[str, Any]:
-        described = self._views.describe(self.labels)
-        return super().describe() | {"clusters": described[0]["clusters"], "views": described}
+        return super().describe() | self._views.describe(self.labels)
 
     def _options(self) -> dict[str, Any]:
         return {"without": self.without}
@@ -100,7 +110,6 @@ class IHomerPlus(Learner):
 
         fixed = (
             views.fields(labels)
-            | clusters.fields(labels)
             | ridge_kernel.fields(features, labels)
             | preconditioner_kernel.fields(features)
             | network_kernel.fields(features, labels, UNITS)
@@ -122,7 +131,7 @@ class IHomerPlus(Learner):
             )
 
         # The Hoeffding trees take a sixth of the budget if it can be spared, and the memory what is left.
-        pool = largest_fit(tree_fields, budget // 6, 3, min(2**self.max_depth + 1, MOST_LEAVES))
+        pool = largest_fit(tree_fields, budget // 6, 3, min(2**self.max_depth + 1, views.MOST_LEAVES))
         pool = largest_fit(lambda size: table(size, FEWEST_ROWS), budget, 3, pool)
         most = min(max(MOST_ROWS, self.memory_budget // 1024), 4 * MOST_ROWS)
         return table(pool, largest_fit(lambda rows: table(pool, rows), budget, FEWEST_ROWS, most))
@@ -140,13 +149,14 @@ class IHomerPlus(Learner):
         self._network = network_kernel.Network(arrays, self._random)
         columns = len(self.features) + len(self.labels) * self._uses_ridge
         self._forest = forest_kernel.Forest(arrays, self._random, columns, 2 * self.max_depth)
-        trees = trees_kernel.Trees(arrays, self.max_depth)
-        self._votes = votes_kernel.Votes(arrays, trees, VIEWS, EACH_VIEW)
-        self._clusters = clusters.Clusters(arrays)
         self._views = views.Views(
-            arrays, trees, self._votes, self._memory, self._preconditioner, self.without
+            arrays,
+            self.max_depth,
+            (VIEWS, EACH_VIEW),
+            self.without if self._uses_trees else (*self.without, "views"),
+            partial(_warm_up, self._memory, self._preconditioner),
         )
-        self._views.begin(self._partition())
+        self._votes, self._clusters = self._views.votes, self._views.clusters
         start = np.array([weight * (part not in self.without) for part, weight in _START])
         self._mixer = mixer_kernel.Mixer(arrays, 1.1 * start / max(start.sum(), 0.1))
         self._concept = concept_kernel.Concept(arrays, self._memory, self._neighbours, WITNESS)
@@ -218,8 +228,9 @@ class IHomerPlus(Learner):
             self._meet_drift()
         elif self._probation[0] and watch_drift:
             busy |= self._verify()
-        if rows % VIEW_ROWS == 0:
-            self._review(rows, watch_drift)
+        if rows % views.VIEW_ROWS == 0:
+            if (moved := self._views.review(rows)) and watch_drift:
+                self._report("labels", moved, "reviewed the label clusters")
         elif tree_due and not busy:  # one long job a row is enough
             self._regrow()
 
@@ -248,19 +259,10 @@ class IHomerPlus(Learner):
             self._arrays["memory.axes"][:] = (weights / (2 * spreads[:, None] + 1e-3)).clip(-1e3, 1e3)
         self._memory.recode()
 
-    def _review(self, rows: int, watch_drift: bool) -> None:
-        if rows % CLUSTER_ROWS == 0 and (moved := self._clusters.review()) and watch_drift:
-            self._report("labels", moved, "reviewed the label clusters")
-        if self._uses_trees:
-            self._views.review(self._partition())
-
-    def _partition(self) -> list[int]:
-        return [0] * len(self.labels) if "clusters" in self.without else self._clusters.partition()
-
     def _meet_drift(self) -> None:
         labels, onset = self._concept.take_alarm()
         self._mixer.restart()
-        self._views.start_background(self._partition())
+        self._views.start_background()
         if "shedding" not in self.without:
             self._verification.begin(onset)
         self._report("concept", labels, "started a new view, and is checking its stored rows afresh")
@@ -286,8 +288,9 @@ class IHomerPlus(Learner):
             self._grow_forest()
 
     def _grow_forest(self) -> None:
+        """The trees of a new forest are independent, or all would follow the first."""
         for _ in range(FOREST_TREES):
-            self._forest.regrow(self._memory.size())
+            self._forest.regrow(self._memory.size(), False)
 
     def _inherit(self, old: Self, kept: Mapping[str, tuple[Array, Array]]) -> None:
         """The ridge, the trees and the forest learn again from the memory."""

@@ -12,10 +12,11 @@ from ihomer_lite.coarse import CoarseRows
 from ihomer_lite.granular_knn import GranularKNN
 from ihomer_lite.ihomer import IHomerPlus
 from ihomer_lite.mlfsgd import MLFSGD
+from ihomer_lite.paper import PaperIHomer
 from ihomer_lite.state import Arrays, FieldTable
 
 LEARNERS: dict[str, type[Learner]] = {
-    learner.name: learner for learner in (IHomerPlus, AHBag, MLFSGD, GranularKNN)
+    learner.name: learner for learner in (IHomerPlus, PaperIHomer, AHBag, MLFSGD, GranularKNN)
 }
 
 

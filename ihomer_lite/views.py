@@ -1,11 +1,13 @@
 """The three views, each a partition of the labels with its trees, and how they change places."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ihomer_lite.stages.hoeffding import votes_kernel
+from ihomer_lite import clusters
+from ihomer_lite.stages.hoeffding import trees_kernel, votes_kernel
 from ihomer_lite.state import Arrays, Axis, Field, FieldTable
 
 ROLES = ("active", "secondary", "background")
@@ -14,12 +16,15 @@ SIGNIFICANCE = 0.01
 #: Rows that a view is given before it is judged, and before it must make way for a newer clustering.
 PROBATION = 200
 TENURE = 2000
-#: Stored rows that a new view learns before it starts.
-WARM_START = 256
+#: Rows between reviews of the views, and of the clusters.
+VIEW_ROWS = 256
+CLUSTER_ROWS = 768
+MOST_LEAVES = 32
 
 
 def fields(labels: Axis) -> FieldTable:
-    return votes_kernel.fields(labels) | {"views.places": Field("u1", (3,), 0, 2)}  # the view in each role
+    places = {"views.places": Field("u1", (3,), 0, 2)}  # the view in each role
+    return votes_kernel.fields(labels) | places | clusters.fields(labels)
 
 
 def welch(first: tuple[float, float, float], second: tuple[float, float, float]) -> float:
@@ -36,17 +41,21 @@ def welch(first: tuple[float, float, float], second: tuple[float, float, float])
 
 
 class Views:
+    """``lines`` are those of ``Votes``. ``warm_up`` may teach a view's trees as it starts."""
+
     def __init__(
         self,
         arrays: Arrays,
-        trees: Any,
-        votes: Any,
-        memory: Any,
-        preconditioner: Any,
+        max_depth: int,
+        lines: tuple[int, int],
         without: tuple[str, ...],
+        warm_up: Callable[[Any, int], None] | None = None,
     ) -> None:
-        self._trees, self._windows, self._memory = trees, votes.windows, memory
-        self._preconditioner, self._only_active = preconditioner, "views" in without
+        self._trees = trees_kernel.Trees(arrays, max_depth)
+        self.votes = votes_kernel.Votes(arrays, self._trees, *lines)
+        self.clusters = clusters.Clusters(arrays)
+        self._windows, self._warm_up = self.votes.windows, warm_up
+        self._only_active, self._one_cluster = "views" in without, "clusters" in without
         self._lead, self._places, self._errors = (
             arrays["trees.lead"],
             arrays["views.places"],
@@ -55,20 +64,22 @@ class Views:
         self._running, self._age, self._signals = (
             arrays[f"views.{name}"] for name in ("running", "age", "signals")
         )
-        self._apart = [0 if "clusters" in without else label for label in range(self._lead.shape[1])]
+        self._apart = [0 if self._one_cluster else label for label in range(self._lead.shape[1])]
         self._places[:] = ACTIVE, SECONDARY, BACKGROUND
-
-    def begin(self, newest: list[int]) -> None:
-        """Start the active view with each label on its own, and the secondary on the newest clustering."""
-        self._running[:] = 0
+        # The active view starts with each label on its own, and the secondary on the newest clustering.
         self._start(ACTIVE, self._apart)
         if not self._only_active:
-            self._start(SECONDARY, newest)
+            self._start(SECONDARY, self._newest())
 
-    def review(self, newest: list[int]) -> None:
-        if self._only_active:
-            return
-        signals = self._signals[self._places]
+    def review(self, rows: int) -> list[int]:
+        """Due every ``VIEW_ROWS`` rows. Returns the labels that have come to occur in other company."""
+        moved = self.clusters.review() if rows % CLUSTER_ROWS == 0 else []
+        if not self._only_active:
+            self._change_places()
+        return moved
+
+    def _change_places(self) -> None:
+        newest, signals = self._newest(), self._signals[self._places]
         self._signals[:] = 0
         if self._running[self._places[BACKGROUND]]:
             if self._beats(BACKGROUND, SECONDARY):
@@ -77,7 +88,7 @@ class Views:
             elif self._age[self._places[BACKGROUND]] >= TENURE // 2:
                 self._running[self._places[BACKGROUND]] = 0
         elif signals[ACTIVE] and signals[SECONDARY]:
-            self.start_background(newest)
+            self.start_background()
         if self._beats(SECONDARY, ACTIVE):
             self._swap(SECONDARY, ACTIVE)
         if self._age[self._places[SECONDARY]] >= TENURE and newest not in (
@@ -86,15 +97,13 @@ class Views:
         ):
             self._start(SECONDARY, newest)
 
-    def start_background(self, newest: list[int]) -> None:
+    def start_background(self) -> None:
         if not self._only_active:
-            self._start(
-                BACKGROUND,
-                newest if self._apart in (self._held(ACTIVE), self._held(SECONDARY)) else self._apart,
-            )
+            taken = self._apart in (self._held(ACTIVE), self._held(SECONDARY))
+            self._start(BACKGROUND, self._newest() if taken else self._apart)
 
-    def describe(self, labels: tuple[str, ...]) -> list[dict[str, Any]]:
-        return [
+    def describe(self, labels: tuple[str, ...]) -> dict[str, Any]:
+        views = [
             {
                 "role": role,
                 "clusters": [[labels[i] for i in np.flatnonzero(self._lead[view] == tree)] for tree in trees],
@@ -105,6 +114,10 @@ class Views:
             if self._running[view] or role == "active"
             for trees in [np.unique(self._lead[view])]
         ]
+        return {"clusters": views[0]["clusters"], "views": views}
+
+    def _newest(self) -> list[int]:
+        return self._apart if self._one_cluster else self.clusters.partition()
 
     def _held(self, role: int) -> Any:
         return self._lead[self._places[role]].tolist()
@@ -127,7 +140,5 @@ class Views:
         self._windows.clear(view)
         self._errors[view] = self._errors[self._places[ACTIVE]]
         self._running[view], self._age[view] = 1, 0
-        for _ in range(min(WARM_START, self._memory.size())):
-            self._memory.recall_any()
-            self._preconditioner.aim()
-            self._trees.rehearse(view)
+        if self._warm_up:
+            self._warm_up(self._trees, view)

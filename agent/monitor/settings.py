@@ -55,7 +55,7 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True):
 class LearnerSettings(Section, frozen=True):
     """The model that names faults."""
 
-    name: Literal["ihomer", "ahbag", "mlfsgd", "granular-knn"] = "ihomer"
+    name: Literal["ihomer", "ihomer-paper", "ahbag", "mlfsgd", "granular-knn"] = "ihomer"
     memory_budget: Annotated[int, Meta(ge=1, le=2**30)] = 4 * 2**20
     max_depth: Annotated[int, Meta(ge=1, le=24)] = 8
     seed: Annotated[int, Meta(ge=0, le=2**31)] = 0

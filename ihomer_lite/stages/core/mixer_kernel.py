@@ -51,6 +51,8 @@ def fields(labels: Axis, parts: int) -> FieldTable:
 class Mixer:
     """Mixes lines 1 to ``parts`` of ``row.record`` into line 0, and notes the epochs on the next line."""
 
+    #: Without it, the weights stay as they started.
+    adapts = cython.declare(cython.bint, visibility="public")
     record: cython.float[:, ::1]
     truth: cython.schar[::1]
     current: cython.uchar[::1]
@@ -80,7 +82,7 @@ class Mixer:
             arrays["mixer.lagged"],
         )
         self.work, self.start, self.parts = arrays["mixer.work"], start, len(start)
-        self.absent = arrays["mixer.absent"]
+        self.absent, self.adapts = arrays["mixer.absent"], True
         self.restart()
 
     def restart(self) -> None:
@@ -148,7 +150,7 @@ class Mixer:
                 self.lagged[0] = keep * self.lagged[0] + miss * self.misses[label]
                 self.lagged[1] = keep * self.lagged[1] + miss * miss
                 self.misses[label] = miss
-                if fabs(miss) > SLIGHT and self.absent[label] < LONG_ABSENCE:
+                if self.adapts and fabs(miss) > SLIGHT and self.absent[label] < LONG_ABSENCE:
                     self.learn_label(label, (1 - likeness) / (1 + likeness))
         return worst
 
