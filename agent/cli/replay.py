@@ -29,7 +29,9 @@ _NAMES: dict[str, Any] = {"multiple": True, "metavar": "NAMES"}
     "--label-delay", default="0", metavar="DELAY", help="How late labels come: rows, or such as 3d."
 )
 @click.option(
-    "--learner", type=click.Choice(["ihomer", "ahbag", "mlfsgd", "granular-knn"]), help="Default: ihomer."
+    "--learner",
+    type=click.Choice(["ihomer", "ihomer-paper", "ahbag", "mlfsgd", "granular-knn"]),
+    help="Default: ihomer.",
 )
 @click.option("--memory-budget", type=click.IntRange(1, 2**30), metavar="BYTES", help="Default: 4 MiB.")
 @click.option("--seed", type=click.IntRange(0, 2**31), metavar="N", help="The learner's seed.")
