@@ -89,12 +89,14 @@ class Scorecard:
         self._has_orders = late_labels is not None
         self._settings, self._latest = settings, math.nan
         self._spans = self._spans_of(late_labels or ())
+        self._one_time = self._spans_of([label for label in late_labels or () if label.has_one_time])
+        self._unended: list[int] = []
 
     def update(self, frames: Frames, outcome: Outcome) -> Scored:
         truth, count = frames.labels, len(frames)
         clock = self.frames + np.arange(count, dtype=float) if isinstance(self._delay, int) else outcome.ts
         last_label = self._last_label.test_then_train(clock, truth)
-        faults = self._with_orders(outcome.ts, truth) if self._has_orders else truth
+        faults = self._with_orders(outcome, truth) if self._has_orders else truth
         alarms, start = [], 0
         for row, ts, column in self._between_rows(outcome.ts):
             alarms.append(self._score(outcome, faults, start, row))
@@ -142,9 +144,21 @@ class Scorecard:
         rows = slice(start, end)
         return self.events.update(outcome.ts[rows], outcome.running[rows], events, faults[rows])
 
-    def _with_orders(self, ts: Floats, truth: Floats) -> Floats:
-        """Where a row has no label of its own, a fault is present if an order says so, and else absent."""
-        ordered = np.zeros(truth.shape)
+    def _with_orders(self, outcome: Outcome, truth: Floats) -> Floats:
+        """Where a row has no label of its own, a fault is present if an order says so, and else absent.
+
+        An order with one time does not say when its fault ended, so that is unknown while `abnormal` lasts.
+        """
+        ts, ordered = outcome.ts, np.zeros(truth.shape)
+        ends, columns = self._one_time[:, 1], self._one_time[:, 2].astype(int)
+        passed = ((self._latest if self.frames else ts[0]) <= ends) & (ends < ts.max())
+        rows = np.searchsorted(np.fmax.accumulate(ts), ends[passed], side="right")
+        for row, column in (
+            *((0, column) for column in self._unended),
+            *zip(rows, columns[passed], strict=True),
+        ):
+            ordered[row:, column][np.logical_and.accumulate(outcome.abnormal[row:])] = np.nan
+        self._unended = np.flatnonzero(np.isnan(ordered[-1])).tolist()
         for start, end, column in self._spans[
             (self._spans[:, 0] <= ts.max()) & (self._spans[:, 1] >= ts.min())
         ]:
