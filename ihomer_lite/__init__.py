@@ -6,7 +6,9 @@ from ihomer_lite.checkpoint import NewerFormatError
 from ihomer_lite.extras import Extra
 from ihomer_lite.granular_knn import GranularKNN
 from ihomer_lite.ihomer import IHomerPlus
+from ihomer_lite.life import RunUps
 from ihomer_lite.mlfsgd import MLFSGD
+from ihomer_lite.paper import PaperIHomer
 from ihomer_lite.stored import LEARNERS, StoredModel, from_bytes
 
 __all__ = [
@@ -20,6 +22,8 @@ __all__ = [
     "LateLabels",
     "Learner",
     "NewerFormatError",
+    "PaperIHomer",
+    "RunUps",
     "StoredModel",
     "from_bytes",
 ]

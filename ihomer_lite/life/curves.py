@@ -71,7 +71,6 @@ class Curves(NamedTuple):
         result: Array = np.maximum(1 - lags / self.lengths[place[0]], 0) ** POWERS[place[1]]
         return result
 
-
     def shows_wear(self, others: int | slice) -> bool:
         """Whether a rising curve of wear fits clearly better than any of the columns ``others``."""
         best = self.best()

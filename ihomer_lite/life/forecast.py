@@ -74,7 +74,7 @@ class Forecast:
         return Estimate(float(np.clip(left, low, high)), low, high)
 
     def _chances(self, left: Array, curves: Curves, sides: list[Curves], age: float | None) -> Array:
-        """For each time ``left``: how well it, and the failure that it implies, fit the trail and the past."""
+        """For each time ``left``: how well the failure that it implies fits the trail and the past."""
         fit = curves.fit + sum(side.fit for side in sides)
         rows, columns = plausible(fit)
         cells = rows, columns, None
@@ -100,7 +100,9 @@ class Forecast:
         logs += since - length + np.log(left) - (0 if age is None else traits[_LIFE])
         for (_, mean, spread), side in zip(self._sides, sides, strict=True):
             variance = side.variance[cells] + (due * spread) ** 2
-            logs -= ((side.rise[cells] - due * mean) ** 2 / variance + np.log(variance / side.variance[cells])) / 2
+            logs -= (
+                (side.rise[cells] - due * mean) ** 2 / variance + np.log(variance / side.variance[cells])
+            ) / 2
         result: Array = np.exp(logs - logs.max()).sum(axis=0)
         return result
 

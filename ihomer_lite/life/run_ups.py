@@ -43,7 +43,9 @@ class RunUps(Extra):
 
 def are_sound(rows: Array) -> Array:
     """For each row, whether it could be a run-up."""
-    timed = (rows[:, [LENGTH, LIFE]] > 1e-3).all(axis=1) & (rows[:, POWER] >= 1) & (rows[:, POWER] <= POWERS[-1])
+    timed = (
+        (rows[:, [LENGTH, LIFE]] > 1e-3).all(axis=1) & (rows[:, POWER] >= 1) & (rows[:, POWER] <= POWERS[-1])
+    )
     shown = (np.abs(rows[:, len(FIGURES) :]) >= 1).any(axis=1)
     result: Array = timed & shown & ~(np.abs(rows) > _LARGEST).any(axis=1)
     return result
@@ -90,5 +92,7 @@ def _failure(departures: Array, counts: Array) -> int:
     last = int(off[-1])
     if last and sizes[last] < sizes[last - 1] / 2:  # That bin has the repair in it.
         return last - 1
-    hidden_by_noise = sizes[last:].mean() > max(sizes[last] / 2, _LEAST_DEPARTURE) and sizes[-1] > sizes[last] / 3
+    hidden_by_noise = (
+        sizes[last:].mean() > max(sizes[last] / 2, _LEAST_DEPARTURE) and sizes[-1] > sizes[last] / 3
+    )
     return len(sizes) - 1 if hidden_by_noise else last

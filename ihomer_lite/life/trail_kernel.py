@@ -123,7 +123,11 @@ class Trail:
     def _close(self) -> cython.void:
         column: cython.Py_ssize_t
         new: cython.p_double = cython.address(self._bins[self._used, 0])
-        new[_end], new[_stamp], new[_calendar] = self._open[0, _end], self._open[0, _stamp], self._open[0, _calendar]
+        new[_end], new[_stamp], new[_calendar] = (
+            self._open[0, _end],
+            self._open[0, _stamp],
+            self._open[0, _calendar],
+        )
         read: cython.double = self._open[0, _count]
         new[_count] = read / self._open[1, _count]
         new[_middle] = self._open[1, _middle] / read if read else new[_end]

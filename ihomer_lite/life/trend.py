@@ -31,7 +31,12 @@ def time_to_limit(bins: Array, means: Array, squares: Array, limit: float) -> Es
     noise = np.median(np.abs(np.diff(values[-3 * _LEAST_BINS :])))
     watched = bins[-1, CALENDAR] - bins[:, CALENDAR]
     first = min(last_fall(values, 3 * noise / np.sqrt(bins[:, COUNT])), int(np.argmax(watched <= _CYCLES)))
-    values, within, counts, lags = values[first:], within[first:], bins[first:, COUNT], now - bins[first:, MIDDLE]
+    values, within, counts, lags = (
+        values[first:],
+        within[first:],
+        bins[first:, COUNT],
+        now - bins[first:, MIDDLE],
+    )
     latest = values[-_LATEST:].mean()
     if len(lags) < _LEAST_BINS or lags[-_LATEST] <= 0 or latest <= np.average(values, weights=counts) + noise:
         return None
@@ -55,9 +60,13 @@ def _crossing(curves: Curves, scatter: float) -> Estimate:
     cells, power = (rows, columns, None), POWERS[columns, None]
     # Single readings reach the limit before their mean does.
     growth = (1 - scatter / 2 - curves.offset[cells]) / curves.rise[cells]
-    growth = growth + _DRAWS * np.hypot(scatter, growth * np.sqrt(curves.variance[cells])) / curves.rise[cells]
+    growth = (
+        growth + _DRAWS * np.hypot(scatter, growth * np.sqrt(curves.variance[cells])) / curves.rise[cells]
+    )
     logs = np.log(np.maximum(curves.lengths[rows, None] * (np.maximum(growth, 1) ** (1 / power) - 1), 1e-3))
-    chances = np.broadcast_to(np.exp(curves.fit[cells]) / power**2, logs.shape)  # The straighter, the likelier.
+    chances = np.broadcast_to(
+        np.exp(curves.fit[cells]) / power**2, logs.shape
+    )  # The straighter, the likelier.
     order = np.argsort(logs, axis=None, kind="stable")
     left, *bounds = quantiles(logs.ravel()[order], chances.ravel()[order])
     below, above = np.exp(np.hypot(np.log(np.divide(bounds, left)), _CHANGE_OF_PACE)).tolist()

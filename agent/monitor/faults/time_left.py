@@ -1,4 +1,4 @@
-"""The time left to an asset: from the run-ups to past failures, and else from a trend toward a fixed limit."""
+"""An asset's time left: from the run-ups to past failures, and else from a trend toward a fixed limit."""
 
 import math
 from collections.abc import Iterable
@@ -141,7 +141,9 @@ class TimeLeft:
 
     def _restored(self, saved: SavedTimeLeft) -> tuple[Floats, Floats]:
         parts = saved.levels, saved.departures
-        whole = Table([name for part in parts for name in part.names], np.hstack([part.rows for part in parts]))
+        whole = Table(
+            [name for part in parts for name in part.names], np.hstack([part.rows for part in parts])
+        )
         return whole.under(self._names), saved.open.under(self._names, 0)
 
     def _refresh(self) -> None:
