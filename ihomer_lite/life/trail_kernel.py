@@ -31,7 +31,7 @@ class Trail:
 
     width = cython.declare(cython.Py_ssize_t, visibility="readonly")
     open = cython.declare(object, visibility="readonly")
-    _array: object
+    _array: Any
     _bins: cython.double[:, ::1]
     _open: cython.double[:, ::1]
     _contrasts: cython.double[::1]  # between each bin and the one before

@@ -89,6 +89,7 @@ class TimeLeft:
     def latest(self) -> Estimate:
         """In seconds; NaN without grounds. It is made when asked for, since lessons come in floods."""
         if self._estimate is None:
+            self._estimate = _NONE  # It stands if the next line fails, so that `state` can be had.
             self._estimate = self._estimated() if len(self._trail.bins) else _NONE
         return self._estimate
 
@@ -109,11 +110,14 @@ class TimeLeft:
         self._run_ups.adopt(extras)
         self.catch_up()
 
-    def follow(self, judgement: Judgement, departures: Floats, abnormal: np.ndarray) -> Floats:
-        """Returns the estimate as of each frame."""
+    def follow(self, judgement: Judgement, abnormal: np.ndarray) -> Floats | None:
+        """Returns the estimate as of each frame, if it is `active`."""
+        if not self.active:
+            return None
         frames, trail, start = judgement.frames, self._trail, 0
-        timing = frames.ts, frames.steady_time, frames.elapsed, judgement.steps, frames.phases, STEADY
-        departures = departures if self._channels else departures[:, :0]
+        steps = judgement.steps[: len(frames)]
+        timing = frames.ts, frames.steady_time, frames.elapsed, steps, frames.phases, STEADY
+        departures = judgement.departures() if self._channels else frames.readings[:, :0]
         found = np.empty((len(frames), 3))
         found[:] = self.latest
         while (row := trail.add(start, self._due, *timing, departures, frames.readings)) < len(found):
@@ -170,7 +174,7 @@ class TimeLeft:
         if not self._run_ups.kept.keys:
             return []
         latest = bins[-LEAST_BINS:, TIMES : TIMES + len(self._channels)]
-        forecasts, now = self._fitted(np.isnan(latest).all(axis=0)), np.nan_to_num(latest).mean(axis=0)
+        forecasts, now = self._fitted(latest), np.nan_to_num(latest).mean(axis=0)
         likest = max(forecasts, key=lambda faults: forecasts[faults].resemblance(now), default=None)
         found = [
             forecast.estimate(bins, self._run_ups.born(faults), troubled=troubled)
@@ -179,8 +183,9 @@ class TimeLeft:
         ]
         return [estimate for estimate in found if estimate]
 
-    def _fitted(self, unread: np.ndarray) -> dict[str, Forecast]:
+    def _fitted(self, latest: Floats) -> dict[str, Forecast]:
         """A channel that has fallen silent must not pass for a sound one."""
+        unread = np.isnan(latest).all(axis=0)
         if not self._forecasts or self._forecasts[0] != unread.tobytes():
             kept = self._run_ups.kept
             rows = kept.rows.copy()
