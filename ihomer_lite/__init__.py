@@ -9,6 +9,7 @@ from ihomer_lite.ihomer import IHomerPlus
 from ihomer_lite.life import RunUps
 from ihomer_lite.mlfsgd import MLFSGD
 from ihomer_lite.paper import PaperIHomer
+from ihomer_lite.signatures import Signatures
 from ihomer_lite.stored import LEARNERS, StoredModel, from_bytes
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "NewerFormatError",
     "PaperIHomer",
     "RunUps",
+    "Signatures",
     "StoredModel",
     "from_bytes",
 ]

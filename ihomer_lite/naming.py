@@ -44,7 +44,7 @@ class Namer:
         self._places = None if tuple(channels) == signatures.channels else signatures.places(channels)
         self._processes, directed = Processes(signatures), signatures.directions.any(axis=1)
         self._directions = Directions(signatures.directions[directed], signatures.faults[directed])
-        ruled = zip(signatures.labels, signatures.faults.any(axis=0), strict=True)
+        ruled = zip(signatures.labels, signatures.faults.max(axis=0, initial=0), strict=True)
         #: For each of the signatures' labels, its place in ``labels`` if the namer rules on it, else -1.
         self.columns = np.array(
             [labels.index(x) if has and x in labels and x not in left else -1 for x, has in ruled], np.intp
@@ -59,7 +59,7 @@ class Namer:
         name(*found, as_bytes[0], self.columns, threshold, self.state.names, probabilities, as_bytes[1])
 
     def resemblance(self, described: Array) -> tuple[Array, Array, Array]:
-        """For each row: each fault's chance by process, how well any process fits, and chances by direction."""
+        """For each row: the faults' chances by process, how well one fits, and chances by direction."""
         rows = described if self._places is None else taken(described, self._places)
         by_process, by_direction = np.zeros((2, len(rows), len(self.columns)))
         fits, shown = np.zeros(len(rows)), np.empty((len(rows), 2 * rows.shape[2]))

@@ -87,14 +87,10 @@ class Signatures(Extra):
         places = old.places(channels)
         signature = fitting.fit(taken(rows, places), taken(healthy, places), directed=bool(faults))
         added = (np.isin(old.labels, list(faults)), shown, *signature)
-        return replace(
-            old,
-            keys=(*old.keys, key),
-            **{
-                name: np.concatenate([array := getattr(old, name), np.array([row], array.dtype)])
-                for name, row in zip(_ROWS, added, strict=True)
-            },
-        )
+        grown: dict[str, Any] = {name: getattr(old, name) for name in _ROWS}
+        for (name, array), row in zip(grown.items(), added, strict=True):
+            grown[name] = np.concatenate([array, np.array([row], array.dtype)])
+        return replace(old, keys=(*old.keys, key), **grown)
 
     def without(self, keys: Collection[str]) -> Self:
         return self._kept([key not in keys for key in self.keys])

@@ -48,7 +48,7 @@ class Monitor:
         self._idle_model = b"" if settings.labels else packed(learning)
         self.borrowed = Borrowed(settings, history)
         self._pipeline = parts = Pipeline(
-            settings, history, label_delay, saved, learning if settings.labels else None
+            settings, history, label_delay, saved, learning if settings.labels else None, self.borrowed
         )
         self._signals, self._baseline, self._faults = parts.signals, parts.baseline, parts.faults
         self._alarm_set, self._baseline_alarms = parts.alarm_set, parts.baseline_alarms

@@ -15,10 +15,14 @@ from agent.monitor.baseline.judgement import Judgement
 from agent.monitor.events import DriftEvent, Event
 from agent.monitor.failures import Failures, OnFailure
 from agent.monitor.faults.alignment import Alignment
+from agent.monitor.faults.borrowed import Borrowed
+from agent.monitor.faults.departures import Departures
 from agent.monitor.faults.history import History
+from agent.monitor.faults.inputs import Inputs
 from agent.monitor.faults.journal import Journal
 from agent.monitor.faults.learnt import Learnt
 from agent.monitor.faults.model import FaultModel
+from agent.monitor.faults.naming import Naming
 from agent.monitor.frames import Codes, Floats, Frames
 from agent.monitor.outcome import Outcome
 from agent.monitor.saved_watch import SavedWatch, load_watch
@@ -43,6 +47,7 @@ class Pipeline:
         label_delay: int | float,
         saved: Mapping[str, bytes],
         learning: bytes | Learnt | None,
+        borrowed: Borrowed,
     ) -> None:
         self._settings, self._history = settings, history
         watch = load_watch(saved["signals"], settings) if "signals" in saved else None
@@ -55,21 +60,28 @@ class Pipeline:
         )
         self.alarm_set.follow(self.signals.clock.skew)
         self.baseline_alarms = BaselineAlarms(self.alarm_set, self.baseline)
-        self.journal = Journal(settings, features.names, history)
+        self._departures = departures = Departures(
+            settings, self.baseline, watch.departures if watch else None
+        )
+        self._stored_names = features.names + departures.names
+        self.journal = Journal(settings, self._stored_names, history, self.baseline.now)
         self.baseline.note_faults(self.journal.faults())
         self._alignment = Alignment(
             features, self.baseline, settings.regime.channel if settings.regime else None
         )
         self.faults = None
         if learning is not None:
+            inputs = Inputs(settings, features.names, self._alignment, departures)
+            naming = Naming(departures.channels, settings.labels, watch.naming if watch else None)
             self.faults = FaultModel(
-                settings, features.names, self._alignment, self.journal, history, label_delay, learning
+                settings, inputs, naming, self.journal, borrowed, history, label_delay, learning
             )
         self.failures = Failures()
 
     def saved(self) -> SavedWatch:
         stages = self.signals.saved(), self._features.saved(), self.baseline.saved()
-        return SavedWatch(self.frames, self._last_shift, *stages)
+        naming = (self._departures.saved(), self.faults.naming.saved()) if self.faults else ()
+        return SavedWatch(self.frames, self._last_shift, *stages, *naming)
 
     def process(self, frames: Frames, on_failure: OnFailure | None) -> Outcome:
         checked, clock = self.signals.check(frames), self.signals.clock
@@ -92,15 +104,11 @@ class Pipeline:
         """
         regime, first, alarm_set = int(frames.regimes[0]), self.frames, self.alarm_set
         baseline_id, attempt = self.baseline.baseline_id(regime), self.failures.attempt
-        one_sided, shown = [], []
+        one_sided = []
         if faults := self.faults:
             room = attempt("fault model", faults.room, first, frames.labels, frames.elapsed[0])
-            frames, one_sided, shown = (
-                frames[0 : room or len(frames)],
-                faults.one_sided,
-                faults.shown_by_baseline,
-            )
-        frames = frames[0 : alarm_set.room(frames.steady_time)]
+            frames, one_sided = frames[0 : room or len(frames)], faults.one_sided
+        frames = frames[0 : min(alarm_set.room(frames.steady_time), self.journal.room(frames.ts))]
         no_data, ts = alarm_set.alarms["no-data"], float(frames.ts[0])
         events: list[Event] = (
             [*alarm_set.report(no_data, no_data.clear(ts), ts, first)] if no_data.raised else []
@@ -111,9 +119,15 @@ class Pipeline:
         frames, abnormal = judgement.frames, alarm_set.abnormal_column
         verdicts = alarm_set.new_verdicts(frames, judged.verdicts if judged else None)
         features = attempt("fault model", self._features.compute, frames)
-        named = None
+        named = described = None
         if faults and features is not None:
-            named = attempt("fault model", self._name, faults, frames, features, baseline_id, verdicts, shown)
+            if faults.needs_departures:
+                described = attempt(
+                    "fault model", self._departures.describe, judgement, features, baseline_id
+                )
+            named = attempt(
+                "fault model", self._name, faults, frames, features, described, baseline_id, verdicts
+            )
         if not named:
             named = np.zeros((len(frames), abnormal)), np.zeros((len(frames), abnormal), bool)
             verdicts[:, :abnormal] = PAUSE
@@ -134,11 +148,14 @@ class Pipeline:
             alarmed = raised[:, : abnormal + 1]
             if one_sided:  # or such an alarm would keep from the history the health that ends it
                 alarmed = np.delete(alarmed, one_sided, axis=1)
-            attempt("history", self._remember, self._history, judgement, features, baseline_id, alarmed)
+            attempt(
+                "history", self._remember, self._history, judgement, features, described, baseline_id, alarmed
+            )
         self.frames = first + len(frames)
         self.baseline_alarms.follow(explain, judged=judgement.judged and frames.phases[-1] == STEADY)
         if judged:
             events += attempt("baseline", self._settle, regime, float(frames.ts[-1])) or []
+        attempt("history", self._review_orders, float(frames.ts[-1]))
         running = frames.phases != STOPPED
         life_left = np.full((len(frames), 3), np.nan)
         found = raised[:, abnormal], running, judgement.severity, frames.readings, life_left
@@ -153,27 +170,35 @@ class Pipeline:
         faults: FaultModel,
         frames: Checked,
         features: Floats,
+        described: Floats | None,
         baseline_id: int,
         verdicts: Codes,
-        shown: list[int],
     ) -> tuple[Floats, np.ndarray]:
         """Fill in the faults' verdicts. Returns their probabilities and decisions."""
-        probabilities, decisions = faults.predict(frames.ts, features, baseline_id, frames.labels)
-        self.alarm_set.judge_faults(probabilities, decisions, verdicts, shown)
+        probabilities, decisions = faults.predict(frames, features, described, baseline_id)
+        self.alarm_set.judge_faults(probabilities, decisions, verdicts, faults.naming.shown_by_baseline)
         if not self._alignment.ready(faults.model, baseline_id):
             verdicts[:, : self.alarm_set.abnormal_column] = PAUSE
         return probabilities, decisions
 
     def _remember(
-        self, history: History, judgement: Judgement, features: Floats, baseline_id: int, alarmed: np.ndarray
+        self,
+        history: History,
+        judgement: Judgement,
+        features: Floats,
+        described: Floats | None,
+        baseline_id: int,
+        alarmed: np.ndarray,
     ) -> None:
         frames = judgement.frames
         suspect = alarmed.any(axis=1) | (frames.labels == 1).any(axis=1)
         if judgement.judged:
             suspect |= judgement.verdicts >= HOLD
-        steady = frames.phases == STEADY
+        steady, names = frames.phases == STEADY, self._features.names
+        if judgement.judged and described is not None:  # Earlier ones are better worked out afterwards.
+            names, features = self._stored_names, np.hstack([features, described.reshape(len(frames), -1)])
         rows = frames.ts[steady], features[steady]
-        history.append(self._features.names, *rows, baseline_id, judgement.judged, suspect[steady])
+        history.append(names, *rows, baseline_id, judgement.judged, suspect[steady])
 
     def _settle(self, regime: int, ts: float) -> list[Event]:
         if not self.baseline.settle(regime):
@@ -181,12 +206,17 @@ class Pipeline:
         voided = self.alarm_set.reset("abnormal", ts, self.frames - 1) if self.baseline.take_voided() else []
         return [*voided, *self.baseline_alarms.report_changed(ts, self.frames - 1)]
 
+    def _review_orders(self, now: float) -> None:
+        if self.journal.review(now):
+            self.baseline.note_faults(self.journal.faults())
+            if self.faults:
+                self.faults.catch_up()
+
     def _drifts(self, frames: Checked, shifts: list[tuple[int, list[str]]]) -> list[Event]:
-        found: list[tuple[int, Any, list[str], str]] = (
-            [(d.row, d.kind, list(d.labels), d.action) for d in self.faults.model.take_drifts()]
-            if self.faults
-            else []
-        )
+        found: list[tuple[int, Any, list[str], str]] = []
+        if faults := self.faults:
+            found += [(0, each.kind, each.moved, each.action) for each in faults.take_advisories()]
+            found += [(d.row, d.kind, list(d.labels), d.action) for d in faults.model.take_drifts()]
         for row, channels in shifts:
             if self.frames + row - self._last_shift >= _FRAMES_PER_SHIFT:
                 found.append(

@@ -4,7 +4,8 @@ import msgspec
 
 from agent.monitor.baseline.format1 import OldBaseline, migrate
 from agent.monitor.baseline.saved_baseline import SavedBaseline
-from agent.monitor.saving import format_of, pack, unpack
+from agent.monitor.faults.naming import SavedNaming
+from agent.monitor.saving import Table, format_of, pack, unpack
 from agent.monitor.settings import MonitorSettings
 from agent.monitor.signals.checks import SavedSignals
 from agent.monitor.signals.clock_kernel import Clock
@@ -22,6 +23,8 @@ class _Stages(msgspec.Struct):
 
 class SavedWatch(_Stages):
     baseline: SavedBaseline
+    departures: Table | None = None
+    naming: SavedNaming | None = None
 
     def packed(self) -> bytes:
         return pack(self, FORMAT)

@@ -39,6 +39,8 @@ class Alignment:
         return bool(own.channels) or own.begun or not model.reference
 
     def apply(self, model: Learner, baseline_id: int, rows: Floats) -> Floats:
+        if baseline_id == ALIGNED:
+            return rows
         self._refresh(model)
         if baseline_id not in self._maps:
             self._maps[baseline_id] = self._map(model, baseline_id)
@@ -47,7 +49,7 @@ class Alignment:
 
     def apply_live(self, model: Learner, baseline_id: int, rows: Floats, labels: Floats) -> Floats:
         """A channel that cannot be aligned yet reads as normal, but not in frames that will be learnt."""
-        rows, found = self.apply(model, baseline_id, rows), self._maps[baseline_id]
+        rows, found = self.apply(model, baseline_id, rows), self._maps.get(baseline_id)
         if found and found.unsure:
             rows[np.argwhere(np.isnan(labels).all(axis=1)), found.unsure] = found.usual
         return rows

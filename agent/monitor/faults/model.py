@@ -7,14 +7,20 @@ from typing import Any
 import numpy as np
 
 from agent.errors import InputError
-from agent.monitor.faults.alignment import Alignment
+from agent.monitor.faults.borrowed import Borrowed
 from agent.monitor.faults.history import History
+from agent.monitor.faults.inputs import Inputs
 from agent.monitor.faults.journal import Journal
 from agent.monitor.faults.labels import LabelReport
 from agent.monitor.faults.learnt import Learnt, unpacked
+from agent.monitor.faults.naming import Naming
+from agent.monitor.faults.order_drift import Advisory
 from agent.monitor.faults.trainer import LabelTrainer, SavedTrainer
 from agent.monitor.frames import Floats
+from agent.monitor.saving import Table
 from agent.monitor.settings import MonitorSettings
+from agent.monitor.signals.checks import Checked
+from agent.monitor.signals.gate_kernel import STEADY
 from ihomer_lite import LEARNERS, LateLabels, Learner, StoredModel
 from ihomer_lite.checkpoint import DamageError
 
@@ -27,15 +33,21 @@ class FaultModel:
     def __init__(
         self,
         settings: MonitorSettings,
-        features: list[str],
-        alignment: Alignment,
+        inputs: Inputs,
+        naming: Naming,
         journal: Journal,
+        borrowed: Borrowed,
         history: History | None,
         label_delay: int | float,
         saved: bytes | Learnt,
     ) -> None:
-        self._settings, self._features, self._delay = settings, features, label_delay
-        self._alignment, self._journal, self._history = alignment, journal, history
+        self._settings, self._inputs, self.naming, self._delay = settings, inputs, naming, label_delay
+        self._alignment, self._journal, self._borrowed, self._history = (
+            inputs.alignment,
+            journal,
+            borrowed,
+            history,
+        )
         self._earlier_revisions = 0  # of the models that this one replaced
         self._fresh, self._streamed = True, 0
         model, trainer = unpacked(saved)
@@ -43,8 +55,17 @@ class FaultModel:
 
     @property
     def revision(self) -> int:
-        reports = self._trainer.reports.revision if self._trainer else 0
-        return self._earlier_revisions + self.model.rows_learnt + reports
+        planned = self._trainer.reports.revision + self._trainer.revision if self._trainer else 0
+        return self._earlier_revisions + self.model.rows_learnt + planned
+
+    @property
+    def lessons_revision(self) -> int:
+        """Rises whenever `lesson_rows` may have changed."""
+        return self._earlier_revisions + (self._trainer.revision if self._trainer else 0)
+
+    @property
+    def needs_departures(self) -> bool:
+        return bool(self._trainer or self.model.extras) or self._inputs.sees_departures(self.model)
 
     @property
     def problems(self) -> dict[str, str]:
@@ -64,21 +85,28 @@ class FaultModel:
         if not trainer or not trainer.behind:
             return []
         stuck = trainer.reports.lack_health and self._alignment.baseline.judging
-        return np.flatnonzero(trainer.unanswered | stuck).tolist()
+        return np.flatnonzero(trainer.frames.unanswered | stuck).tolist()
 
-    @property
-    def shown_by_baseline(self) -> list[int]:
-        return self._trainer.shown_by_baseline if self._trainer else []
+    def lesson_rows(self, label_id: str) -> Table | None:
+        """The departures from which an order's fault was learnt, if it was."""
+        return self._trainer.lesson_rows(label_id) if self._trainer else None
+
+    def take_advisories(self) -> list[Advisory]:
+        return self._trainer.take_advisories() if self._trainer else []
 
     def may_read_history(self, labels: Floats) -> bool:
         """Whether frames with these labels could make it plan, which reads the history."""
-        return bool(self._trainer and self._trainer.may_plan(labels))
+        # A baseline that is completed among them gives the signatures a new health to be set against.
+        may_complete = self.naming.active and not all(
+            each.judging for each in self._alignment.baseline.regimes.values()
+        )
+        return bool(self._trainer and (may_complete or self._trainer.may_plan(labels)))
 
     def adopt(self, model: Learner | StoredModel) -> None:
         problems = [
             f"{what} {side}: {', '.join(sorted(names))}"
             for what, theirs, ours in (
-                ("channels", model.features, self._features),
+                ("channels", *self._inputs.channels_of(model)),
                 ("labels", model.labels, self._settings.labels),
             )
             for side, names in (
@@ -131,17 +159,20 @@ class FaultModel:
     def room(self, frame: int, labels: Floats, elapsed: float) -> int:
         """Do this frame's share of slow work. Returns how many of the frames may pass before the next."""
         trainer = self._trainer
+        if trainer:
+            trainer.behind |= trainer.lacks_present_health(self.model)
+            due = trainer.behind or self._alignment.baseline.now >= trainer.plan_at
+            if due and (frame % _RETRY_FRAMES == 0 or self._fresh):
+                self.catch_up()
+        self._fresh = False
+        self.naming.follow(self.model, trainer.frames.unsigned if trainer else frozenset())
         if not trainer:
             return len(labels)
-        due = trainer.behind or self._alignment.baseline.now >= trainer.plan_at
-        if due and (frame % _RETRY_FRAMES == 0 or self._fresh):
-            self.catch_up()
-        self._fresh = False
         if trainer.busy:
             trainer.train(self.model, min(max(int(elapsed * _ROWS_PER_SECOND), _LEAST_ROWS), _MOST_ROWS))
             return 1
         watchful = trainer.behind or trainer.plan_at < math.inf
-        return trainer.room(labels[: _RETRY_FRAMES - frame % _RETRY_FRAMES] if watchful else labels)
+        return trainer.frames.room(labels[: _RETRY_FRAMES - frame % _RETRY_FRAMES] if watchful else labels)
 
     def finish_training(self) -> None:
         self.catch_up()
@@ -151,17 +182,20 @@ class FaultModel:
                 self.catch_up()
 
     def predict(
-        self, ts: Floats, features: Floats, baseline_id: int, labels: Floats
+        self, frames: Checked, features: Floats, described: Floats | None, baseline_id: int
     ) -> tuple[Floats, np.ndarray]:
         """Predict each row, then learn those whose labels are due."""
         # A change of config that was rolled back has had this same model.
-        self.model.recall_bias = self._settings.learner.recall_bias
-        if self._trainer and not np.isnan(labels).all():
-            self._trainer.note(features, baseline_id, labels)
-            if self._trainer.charge(labels):
-                self._trainer.behind = self._fresh = True
-        rows = self._alignment.apply_live(self.model, baseline_id, features, labels)
-        return self._stream.step(rows, labels, self._released(ts))
+        self.model.recall_bias = bias = self._settings.learner.recall_bias
+        labels, trainer = frames.labels, self._trainer
+        rows, baseline_id = self._inputs.of_frames(self.model, features, described, baseline_id)
+        if trainer and not np.isnan(labels).all() and trainer.frames.note(rows, baseline_id, labels):
+            trainer.behind = self._fresh = True
+        rows = self._alignment.apply_live(self.model, baseline_id, rows, labels)
+        probabilities, decisions = self._stream.step(rows, labels, self._released(frames.ts))
+        if described is not None and self.naming.active:
+            self.naming.name(described, frames.phases == STEADY, probabilities, decisions, bias)
+        return probabilities, decisions
 
     def learnt(self) -> Learnt:
         return Learnt(self.model, self._trainer.saved() if self._trainer else None)
@@ -182,7 +216,7 @@ class FaultModel:
     def _start(self, model: Learner, saved: SavedTrainer | None) -> None:
         self._use(model)
         self._trainer = (
-            LabelTrainer(model, self._journal, self._history, self._alignment, saved)
+            LabelTrainer(model, self._journal, self._borrowed, self._history, self._inputs, saved)
             if self._history
             else None
         )
@@ -200,17 +234,16 @@ class FaultModel:
                 f"the model is a {model.name} that has learnt {model.rows_learnt} rows, and learner.name is "
                 f"{wanted.name}; to start afresh with another learner, give the asset a new name"
             )
+        features = self._inputs.names_for(model if model and model.name == wanted.name else None)
         shape: dict[str, Any] = {"memory_budget": wanted.memory_budget, "max_depth": wanted.max_depth}
         try:
             if not model or model.name != wanted.name:
-                model = LEARNERS[wanted.name](
-                    features=self._features, labels=labels, seed=wanted.seed, **shape
-                )
+                model = LEARNERS[wanted.name](features=features, labels=labels, seed=wanted.seed, **shape)
             elif isinstance(model, StoredModel) or (
                 [list(model.features), list(model.labels), model.memory_budget, model.max_depth]
-                != [self._features, labels, *shape.values()]
+                != [features, labels, *shape.values()]
             ):
-                model = model.reshaped(features=self._features, labels=labels, **shape)
+                model = model.reshaped(features=features, labels=labels, **shape)
         except DamageError:
             raise
         except ValueError as error:

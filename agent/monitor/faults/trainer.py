@@ -1,50 +1,47 @@
-"""Keeps the fault model in step with the label journal, a slice of rows per frame."""
+"""Keeps the fault model in step with the labels that stand, a slice of rows per frame."""
 
 import math
 from contextlib import suppress
-from functools import partial
+from dataclasses import replace
 from itertools import compress
 
 import msgspec
 import numpy as np
 
-from agent.monitor.faults.alignment import ALIGNED, Alignment
-from agent.monitor.faults.history import History, Rows, evenly
+from agent.monitor.faults.alignment import ALIGNED
+from agent.monitor.faults.borrowed import Borrowed
+from agent.monitor.faults.episode_rows import MOST_EPISODES, Episode, EpisodeRows, Health
+from agent.monitor.faults.frame_labels import FrameLabels
+from agent.monitor.faults.history import History, evenly
+from agent.monitor.faults.inputs import Inputs
 from agent.monitor.faults.journal import Journal
-from agent.monitor.faults.label_reports import Finding, LabelReports, Wait
+from agent.monitor.faults.label_reports import LabelReports, Wait
+from agent.monitor.faults.labelled_rows import Examples, RowLayout
 from agent.monitor.faults.labels import Label
-from agent.monitor.faults.training_rows import (
-    Align,
-    Health,
-    healthy_rows,
-    standing_out,
-    telling_rows,
-    weighted,
-)
+from agent.monitor.faults.order_drift import Advisory, OrderDrift
+from agent.monitor.faults.orders import Orders, reported
+from agent.monitor.faults.training_rows import EPISODE_WEIGHT, weighted
 from agent.monitor.frames import Floats
 from agent.monitor.saving import Table
 from ihomer_lite import Learner
+from ihomer_lite.signatures import HEALTH, Signatures
 
-_MOST_EPISODES = 24  # relearnt per fault, newest first
 _MOST_QUEUED_ROWS = 4096  # A backlog of labels waits until the queue is shorter than this.
-_REPORTS_PER_ANSWER = 96  # frames that report a fault, for each set of healthy rows that answers them
-_EXAMPLES = 64  # kept per fault, and for no fault
 _RETRY_SECONDS = 3600.0  # for labels that wait while an order is open, when little health can come
-
-
-class Examples(msgspec.Struct):
-    """Labelled rows. The last column of `features` is the baseline's id."""
-
-    features: Table
-    labels: Table
+_CONTRAST_ROWS = 32  # of each other fault, for one that is relearnt
 
 
 class SavedTrainer(msgspec.Struct):
-    taught: dict[str, Label]  # how far the journal has been applied
+    taught: dict[str, Label]  # how far the labels that stand have been applied
     training_rows: Examples = msgspec.field(name="lesson")  # queued, and not yet learnt
     examples: dict[str, Examples]
     credit: dict[str, float]
-    shows: dict[str, bool] = {}
+    unsigned: list[str] | None = None
+    telling: dict[str, bytes] = {}  # for each of the asset's own orders, a bit for each of its kept rows
+    borrowed: list[str] = []  # those of `taught` that came from other machines
+    companions: dict[str, list[str]] = {}
+    baselines: int = -1  # how many had been completed when health was last taught
+    drift: OrderDrift = msgspec.field(default_factory=OrderDrift)
     reports: LabelReports = msgspec.field(default_factory=LabelReports)
 
 
@@ -53,134 +50,129 @@ class LabelTrainer:
         self,
         model: Learner,
         journal: Journal,
+        borrowed: Borrowed,
         history: History,
-        alignment: Alignment,
+        inputs: Inputs,
         saved: SavedTrainer | None,
     ) -> None:
-        self._journal, self._history, self._alignment = journal, history, alignment
-        self._features, self._faults = list(model.features), list(model.labels)
-        added = set(self._faults) - set(saved.training_rows.labels.names) if saved else set()
-        self._taught = _silent_on(added, saved.taught) if saved else {}
-        # Frames that only ever say "true" would teach that everything is that fault. For each fault, how many
-        # more may say so before the history must supply health; infinite once a frame has said "false".
-        self._credit = np.array([saved.credit.get(fault, 0.0) if saved else 0.0 for fault in self._faults])
-        self._training_rows = (
-            self._unpacked(saved.training_rows)
-            if saved
-            else np.empty((0, len(self._features) + 1 + len(self._faults)))
-        )
-        # Rows that came with frames or in a pushed model, by fault ("" for none). A fault that has to be
-        # relearnt keeps these, since no work order taught them.
-        self._examples = dict.fromkeys(["", *self._faults], self._training_rows[:0])
-        for fault, examples in saved.examples.items() if saved else ():
-            if fault in self._examples:
-                self._examples[fault] = self._unpacked(examples)
-        # Whether `abnormal` showed each fault every time that it was taught.
-        self._shows = dict(saved.shows) if saved else {}
-        self._noted: list[tuple[Floats, int, Floats]] = []
-        self._noted_rows = 0
-        self.behind = True  # whether the journal may hold something that is not yet planned
+        self._journal, self._borrowed, self._inputs = journal, borrowed, inputs
+        self._episodes = EpisodeRows(journal, borrowed, history, inputs)
+        self._layout = layout = RowLayout(model)
+        saved = saved or SavedTrainer({}, layout.packed(layout.empty()), {}, {})
+        added = set(layout.faults) - set(saved.training_rows.labels.names)
+        self._taught = {key: label for key, label in saved.taught.items() if added.isdisjoint(label.labels)}
+        self._training_rows = layout.unpacked(saved.training_rows)
+        self.frames = FrameLabels(layout, saved.examples, saved.credit, saved.unsigned)
+        self._telling, self._not_own = dict(saved.telling), set(saved.borrowed)
+        self._companions, self._baselines, self._drift = saved.companions, saved.baselines, saved.drift.copy()
+        self.reports = saved.reports.copy()
+        self.behind = True  # whether some label may not have been planned yet
         self.plan_at = math.inf  # the time at which to plan again even so
-        self.reports = saved.reports.copy() if saved else LabelReports()
+        self.revision = 0
 
     @property
     def busy(self) -> bool:
         return len(self._training_rows) > 0
 
-    @property
-    def unanswered(self) -> np.ndarray:
-        """For each fault, whether frames have reported it and healthy rows are due."""
-        return self._credit < 0
-
-    @property
-    def shown_by_baseline(self) -> list[int]:
-        """The faults that only work orders taught, and that always came with `abnormal`."""
-        if not self._shows:
-            return []
-        return [
-            column
-            for column, fault in enumerate(self._faults)
-            if self._shows.get(fault) and self._credit[column] < np.inf
-        ]
-
     def may_plan(self, labels: Floats) -> bool:
-        if self.plan_at < math.inf or (self.behind and (self._journal.entries or self.unanswered.any())):
+        pending = self._journal.entries or self._borrowed.headings or self._taught or self._baselines >= 0
+        if self.plan_at < math.inf or (self.behind and (pending or self.frames.unanswered.any())):
             return True
-        credit = self._credit
-        return not np.isinf(credit).all() and bool(((labels == 1) & (credit < np.inf)).any())
+        return self.frames.may_need_health(labels)
 
-    def room(self, labels: Floats) -> int:
-        """How many of the frames with these labels may pass before either property above changes."""
-        if len(labels) == 1 or np.isinf(self._credit).all():
-            return len(labels)
-        spent = np.cumsum(labels == 1, axis=0) > self._credit
-        due = ((labels == 0) & (self._credit < np.inf) | spent & ~self.unanswered).any(axis=1)
-        return int(due.argmax()) + 1 if due.any() else len(labels)
-
-    def charge(self, labels: Floats) -> bool:
-        """Count the labels that came with frames. True if they have just made healthy rows due."""
-        if np.isinf(self._credit).all():
-            return False
-        before = self._credit
-        self._credit = np.where((labels == 0).any(axis=0), np.inf, before - (labels == 1).sum(axis=0))
-        return bool((self.unanswered & (before >= 0)).any())
-
-    def note(self, features: Floats, baseline_id: int, labels: Floats) -> None:
-        """Remember rows that carried their own labels."""
-        self._noted.append((features, baseline_id, labels))
-        self._noted_rows += len(features)
-        if self._noted_rows >= 128:
-            self._file_noted()
+    def lacks_present_health(self, model: Learner) -> bool:
+        """Whether a baseline has been completed since the signatures were last set against sound running."""
+        return model.extra(Signatures) is not None and self._baselines != self._completed_baselines()
 
     def inherit(self, model: Learner) -> None:
-        features, labels = model.exemplars(latest=4 * _EXAMPLES)
-        self.note(features, ALIGNED, labels)
+        """Take over a pushed model. No label of this asset can take back what it knows."""
+        self.frames.inherit(model)
+        if signatures := model.extra(Signatures):
+            keys = (key if key == HEALTH else f"\0{place}" for place, key in enumerate(signatures.keys))
+            model.attach(replace(signatures, keys=tuple(keys)))
 
     def plan(self, model: Learner, now: float) -> Learner:
-        """Queue rows for what is new in the journal. Returns the model, less any fault to be relearnt."""
-        entries, reports = self._journal.entries, self.reports
-        withdrawn = [
-            label
-            for label in self._taught.values()
-            if label.id in entries and (entries[label.id].retracted or entries[label.id].label != label)
-        ]
+        """Queue rows for what is new. Returns the model, or another that takes its place."""
+        self._drift.revise(self._journal.standing())
+        orders, entries, reports = self._orders(), self._journal.entries, self.reports
+        standing = {label.id: label for label in orders.standing}
+        withdrawn = [label for label in self._taught.values() if self._is_withdrawn(label, standing)]
         withdrawn += self._completed(now)
         blocked: list[Label] = []
         crowded = not withdrawn and len(self._training_rows) > _MOST_QUEUED_ROWS
-        if (withdrawn or self._untaught() or self.unanswered.any()) and not crowded:
-            model, blocked = self._queue(model, withdrawn)
+        due = self._untaught(orders) or self.frames.unanswered.any() or self.lacks_present_health(model)
+        if (withdrawn or due) and not crowded:
+            model, blocked = self._queue(self._suited(model, orders), orders, withdrawn)
 
-        waits: dict[str, Wait] = {label.id: "queue" for label in self._untaught()}
+        waits: dict[str, Wait] = {label.id: "queue" for label in self._untaught(orders)}
         waits |= {label.id: "health" for label in blocked}
-        reports.wait(waits, now)
+        reports.wait({key: why for key, why in waits.items() if key in entries}, now)
         reports.open = {
             label.id: label.span[1]
             for label in self._journal.standing()
             if label.span[1] > now or label.id in reports.open
         }
-        faulty_now = any(any(entries[name].label.labels.values()) for name in reports.open)
-        self.behind = "queue" in waits.values() or any(self.unanswered) or (bool(waits) and not faulty_now)
+        faulty_now = any(reported(entries[name].label) for name in reports.open)
+        self.behind = (
+            "queue" in waits.values()
+            or bool(self.frames.unanswered.any())
+            or (bool(waits) and not faulty_now)
+            or not self._drift.superseded.keys().isdisjoint(self._taught)
+        )
         self.plan_at = min([*reports.open.values(), now + _RETRY_SECONDS if waits else math.inf])
         return model
 
     def train(self, model: Learner, count: int) -> None:
         rows, self._training_rows = self._training_rows[:count], self._training_rows[count:]
-        width = len(self._features)
-        features = self._alignment.apply_each(model, rows[:, width], rows[:, :width])
-        model.learn(features, self._targets(rows), watch_drift=False)
+        width = self._layout.width
+        features = self._inputs.alignment.apply_each(model, rows[:, width], rows[:, :width])
+        model.learn(features, self._layout.targets(rows), watch_drift=False)
         if not self.busy:
             self._training_rows = self._training_rows.copy()  # an empty view would keep the whole queue alive
 
+    def lesson_rows(self, label_id: str) -> Table | None:
+        entry = self._journal.entries.get(label_id)
+        if not entry or label_id not in self._telling or self._is_withdrawn(self._taught[label_id], None):
+            return None
+        described = self._episodes.described(label_id)
+        rows = described[
+            np.unpackbits(np.frombuffer(self._telling[label_id], np.uint8), count=len(described)) > 0
+        ]
+        rows = rows[evenly(len(rows), EPISODE_WEIGHT)]
+        names = self._inputs.departures.names
+        return Table(names, rows.reshape(len(rows), len(names))) if not np.isnan(rows).all() else None
+
+    def take_advisories(self) -> list[Advisory]:
+        if not self._drift.unsent:
+            return []
+        taken, self._drift.unsent = self._drift.unsent, []
+        self.reports.revision += 1
+        return taken
+
     def saved(self) -> SavedTrainer:
-        self._file_noted()
-        examples = {fault: self._packed(rows) for fault, rows in self._examples.items()}
-        credit = dict(zip(self._faults, self._credit.tolist(), strict=True))
+        frames, queued = self.frames, self._layout.packed(self._training_rows)
         return SavedTrainer(
-            self._taught, self._packed(self._training_rows), examples, credit, self._shows, self.reports
+            *(self._taught, queued, frames.packed(), frames.credit, sorted(frames.unsigned), self._telling),
+            *(sorted(self._not_own), self._companions, self._baselines, self._drift, self.reports),
         )
 
-    def _untaught(self) -> list[Label]:
-        return [label for label in self._journal.standing() if self._taught.get(label.id) != label]
+    def _orders(self) -> Orders:
+        return Orders(self._journal, self._borrowed, self._layout.faults, self._drift.superseded)
+
+    def _completed_baselines(self) -> int:
+        return sum(reference.frozen for reference in self._inputs.alignment.baseline.references.values())
+
+    def _is_withdrawn(self, taught: Label, standing: dict[str, Label] | None) -> bool:
+        if standing is not None and (taught.id in self._not_own or taught.id in self._drift.superseded):
+            return standing.get(taught.id) != taught
+        entry, finding = self._journal.entries.get(taught.id), self.reports.findings.get(taught.id)
+        if not entry:
+            return False
+        revised = finding is not None and finding.is_outdated(taught, entry.stretch)
+        return entry.retracted or entry.label != taught or revised
+
+    def _untaught(self, orders: Orders) -> list[Label]:
+        return [label for label in orders.standing if self._taught.get(label.id) != label]
 
     def _completed(self, now: float) -> list[Label]:
         """Close the labels that were open and have ended. Returns those that have more to teach."""
@@ -193,57 +185,82 @@ class LabelTrainer:
                 del reports.open[label.id]
                 if finding and self._taught.get(label.id) == label:
                     reports.send(label.id)
-                    grown += [label] if episode.ts.max() > finding.until else []
+                    grown += [label] if episode.ts.max(initial=0) > finding.until else []
         return grown
 
-    def _queue(self, model: Learner, withdrawn: list[Label]) -> tuple[Learner, list[Label]]:
+    def _suited(self, model: Learner, orders: Orders) -> Learner:
+        """A model on departures, if labels can teach it all that `model` knows of faults."""
+        if self.frames.unsigned or not reported(*self._untaught(orders)):
+            return model
+        if (new := self._inputs.on_departures(model)) is not model:
+            self._layout = RowLayout(new)
+            self._training_rows, self._taught, self._telling = self._layout.empty(), {}, {}
+            self.frames = FrameLabels(self._layout, {}, self.frames.credit, None)
+        return new
+
+    def _queue(self, model: Learner, orders: Orders, withdrawn: list[Label]) -> tuple[Learner, list[Label]]:
         """Forget what is `withdrawn`, and queue what is due. Also returns the labels that lack health."""
-        standing, align = self._journal.standing(), partial(self._aligned, model)
-        stale = [fault for fault in self._faults if any(fault in label.labels for label in withdrawn)]
+        faults, standing = self._layout.faults, orders.standing
         new = [label for label in standing if label in withdrawn or self._taught.get(label.id) != label]
         # Faults alone would teach that everything is one, so nothing is taught without healthy rows.
-        healthy, passed_over = self._healthy(standing, new, align)
-        due = {label.id: label for label in [x for x in new if x not in passed_over][:_MOST_EPISODES]}
+        own = [label for label in new if label.id not in orders.borrowed]
+        health, passed_over = self._episodes.health(model, own, at_any_cost=any(self.frames.unanswered))
+        due = {label.id: label for label in [x for x in new if x not in passed_over][:MOST_EPISODES]}
+        stale = self._stale(orders, withdrawn, list(due.values()) if health else [])
         for fault in stale:
-            due |= {label.id: label for label in [x for x in standing if fault in x.labels][-_MOST_EPISODES:]}
-        blocked = {
-            label.id: label for label in [*new, *due.values()] if healthy is None or label in passed_over
-        }
-        lessons = []
+            due |= {label.id: label for label in [x for x in standing if fault in x.labels][-MOST_EPISODES:]}
+        blocked = {x.id: x for x in [*new, *due.values()] if health is None or x in passed_over}
+        episodes = []
         for label in due.values():
-            if healthy is not None and label.id not in blocked:
-                episode = self._history.episode(label.id)
-                rows = telling_rows(label, episode, healthy.rows, align)
-                if passed_over and not len(rows):  # The rows that stood in for health may have this fault.
+            if health and label.id not in blocked:
+                episode = self._episodes.episode(label, orders, health)
+                if passed_over and not len(
+                    episode.described
+                ):  # What stood in for health may have this fault.
                     blocked[label.id] = label
                 else:
-                    lessons.append((label, episode, rows))
-        proved = [x for x, _, rows in lessons if len(rows) and x in new and any(x.labels.values())]
+                    episodes.append(episode)
+        proved = [e.label for e in episodes if len(e.described) and e.label in own and reported(e.label)]
         if not passed_over and (misled := [x for x in self._misled(proved) if x not in withdrawn]):
-            return self._queue(model, withdrawn + misled)
-        if stale:
-            model = model.without_labels(stale)
+            return self._queue(model, orders, withdrawn + misled)
 
-        for label in withdrawn:
-            self.reports.forget(label.id)
+        signatures = (model.extra(Signatures) or Signatures.empty()).without([x.id for x in withdrawn])
+        blocks = self._forget(model, stale) if stale else []
+        model = model.without_labels(stale) if stale else model
         for label in [*withdrawn, *blocked.values()]:
-            self._taught.pop(label.id, None)
-        blocks = self._forget(stale) if stale else []
-        if healthy is not None:
-            blocks += [self._teach(*lesson, healthy) for lesson in lessons]
-            doubted = _reported(passed_over) - _reported([label for label, _, _ in lessons])
-            absent = (self.unanswered | bool(lessons or stale)) & ~np.isin(self._faults, list(doubted))
-            if absent.any():
-                block = self._block(healthy.rows, ALIGNED, np.where(absent, 0, np.nan).tolist())
-                blocks += [block] * (1 + len(lessons) // 4)
-            answered = self.unanswered & absent
-            self._credit[answered] = _REPORTS_PER_ANSWER
-            self._shows |= dict.fromkeys(compress(self._faults, answered), False)
+            self._untaught_again(label, forget=label in withdrawn and label not in standing)
+        if health:
+            for episode in episodes:
+                signatures = self._signed(signatures, episode, orders, health)
+                blocks.append(self._teach(episode, orders))
+            doubted = reported(*passed_over) - reported(*(episode.label for episode in episodes))
+            wanted = self.frames.unanswered | bool(episodes or stale or self.lacks_present_health(model))
+            if (absent := wanted & ~np.isin(faults, list(doubted))).any():
+                sound = self._layout.rows(health.features, ALIGNED, np.where(absent, 0, np.nan))
+                blocks += [sound] * (1 + len(episodes) // 4)
+            self.frames.answer(absent)
+            if signatures.faults.any() and not (passed_over and HEALTH in signatures.keys):
+                channels, sound = self._inputs.departures.channels, health.described
+                signatures = signatures.with_episode(HEALTH, (), channels, sound, sound)
+        self._baselines, self._companions = self._completed_baselines(), orders.companions
         if blocks:
             rows = np.vstack([self._training_rows, *blocks])
             # A fixed stride of the golden ratio mixes the blocks evenly, with no random state to save.
             self._training_rows = rows[np.argsort(np.arange(len(rows)) * 0.6180339887 % 1, kind="stable")]
-        return model, list(blocked.values())
+        self.revision += bool(withdrawn or episodes)
+        return self._carrying(model, signatures), list(blocked.values())
+
+    def _stale(self, orders: Orders, withdrawn: list[Label], due: list[Label]) -> list[str]:
+        """The faults of which something untrue has been taught."""
+        stale = {fault for label in withdrawn for fault in label.labels}
+        amended = {label.id for label in withdrawn}
+        for label in due:  # Its faults were taught as absent from any other episode at that time.
+            earlier = [x for x in orders.overlapping(label) if x.id in self._taught or x not in orders.own]
+            if label.id in amended or earlier:
+                stale |= reported(label, *earlier)
+        companions, known = orders.companions, reported(*self._taught.values())
+        stale |= {fault for fault in known if companions.get(fault) != self._companions.get(fault)}
+        return [fault for fault in self._layout.faults if fault in stale]
 
     def _misled(self, orders: list[Label]) -> list[Label]:
         """The labels that were taught against what `orders` now call a fault, with those orders."""
@@ -255,97 +272,49 @@ class LabelTrainer:
                     misled |= {name: self._taught[name], order.id: order}
         return list(misled.values())
 
-    def _forget(self, faults: list[str]) -> list[Floats]:
-        """Returns the rows from which to relearn what no work order taught."""
-        self._shows = {fault: shows for fault, shows in self._shows.items() if fault not in faults}
-        self._targets(self._training_rows)[:, [self._faults.index(fault) for fault in faults]] = np.nan
-        self._file_noted()
-        return list(self._examples.values())
+    def _forget(self, model: Learner, stale: list[str]) -> list[Floats]:
+        """Returns the rows from which to relearn what their own labels will not teach again."""
+        columns = np.isin(self._layout.faults, stale)
+        features, targets = model.exemplars(latest=_CONTRAST_ROWS)
+        others = (targets == 1).any(axis=1) & ~(targets[:, columns] == 1).any(axis=1)
+        queued = self._layout.targets(self._training_rows)
+        kept = (queued == 1).any(axis=1) & ~(queued[:, columns] == 1).any(axis=1)
+        queued[np.ix_(~kept, columns)] = np.nan
+        return [*self.frames.rows(), self._layout.rows(features[others], ALIGNED, targets[others])]
 
-    def _teach(self, label: Label, episode: Rows, rows: Floats, healthy: Health) -> Floats:
-        if len(rows):
-            self._note_showing(label, episode)
-        channels = standing_out(rows, healthy.rows, self._features) if len(rows) else []
-        compared_with = healthy.ts[evenly(len(healthy.ts), 8)].tolist()
-        finding = Finding(len(rows), len(episode), float(episode.ts.max()), channels, compared_with)
-        self.reports.found(label.id, finding)
+    def _untaught_again(self, label: Label, *, forget: bool) -> None:
+        self._taught.pop(label.id, None)
+        self._telling.pop(label.id, None)
+        self._not_own.discard(label.id)
+        if forget:
+            self.reports.forget(label.id)
+
+    def _teach(self, episode: Episode, orders: Orders) -> Floats:
+        label = episode.label
         self._taught[label.id] = label
-        return self._block(
-            weighted(rows), ALIGNED, [label.labels.get(fault, np.nan) for fault in self._faults]
+        if episode.finding and episode.telling is not None:
+            self.reports.found(label.id, episode.finding)
+            self._telling[label.id] = np.packbits(episode.telling).tobytes()
+        else:
+            self._not_own.add(label.id)
+        return self._layout.rows(weighted(episode.features), ALIGNED, orders.targets(label))
+
+    def _signed(self, signatures: Signatures, episode: Episode, orders: Orders, health: Health) -> Signatures:
+        label, rows, channels = episode.label, episode.described, self._inputs.departures.channels
+        faults = list(compress(self._layout.faults, orders.targets(label) == 1))
+        if not faults or not len(episode.features) or np.isnan(rows).all():
+            return signatures.without([label.id])
+        before = self.reports.findings.get(label.id)
+        if episode.finding and not (before and before.learnt):
+            self._drift.note(label, rows, channels, signatures.without([label.id]), orders)
+        return signatures.with_episode(
+            label.id, faults, channels, rows, health.described, shown=episode.shown
         )
 
-    def _aligned(self, model: Learner, rows: Rows) -> Floats:
-        features = rows.features.under(self._features)
-        # A counter tells an episode from health only by its date.
-        features[:, self._alignment.counter_columns()] = np.nan
-        return self._alignment.apply_each(model, rows.baseline_ids, features)
-
-    def _note_showing(self, label: Label, episode: Rows) -> None:
-        self._file_noted()
-        shown = bool(episode.judged.all() and episode.alarmed.any())
-        for fault in self._faults:
-            if label.labels.get(fault):
-                self._shows[fault] = shown and self._shows.get(fault, True) and not len(self._examples[fault])
-
-    def _healthy(
-        self, standing: list[Label], new: list[Label], align: Align
-    ) -> tuple[Health | None, list[Label]]:
-        """Healthy rows, and the orders that had to be passed over to find any.
-
-        No order may keep a narrower one from teaching, since its times may be mistyped.
-        """
-        orders = [label for label in standing if any(label.labels.values())]
-        episodes = {label.id: self._history.episode(label.id) for label in orders[-_MOST_EPISODES:]}
-        widest = sorted(orders, key=lambda label: label.span[0] - label.span[1])
-        # A label is helped by passing over those that are wider than itself.
-        helped = [widest.index(label) if label in widest else len(widest) for label in new]
-        most = len(widest) if self.unanswered.any() else max(helped, default=0)
-        for count in sorted({min(count, most) for count in (0, 1, 2, 4, most)}):
-            passed_over = widest[:count]
-            kept = [label for label in orders if label not in passed_over]
-            early = [e for label in kept if (e := episodes.get(label.id)) and not e.judged.any()]
-            healthy = healthy_rows(
-                self._history, self._features, list(map(self._journal.reach, kept)), early, align
-            )
-            if healthy is not None:
-                return healthy, passed_over
-        return None, []
-
-    def _file_noted(self) -> None:
-        if not self._noted:
-            return
-        features, baseline_ids, labels = zip(*self._noted, strict=True)
-        id_column = np.repeat(baseline_ids, [len(part) for part in features])
-        rows = np.column_stack([np.concatenate(features), id_column, np.concatenate(labels)])
-        self._noted, self._noted_rows = [], 0
-        present, absent = self._targets(rows) == 1, self._targets(rows) == 0
-        for fault, chosen in zip(
-            self._examples, [absent.any(axis=1) & ~present.any(axis=1), *present.T], strict=True
-        ):
-            if chosen.any():
-                most = _EXAMPLES if fault else 4 * _EXAMPLES
-                self._examples[fault] = np.vstack([self._examples[fault], rows[chosen][-most:]])[-most:]
-
-    def _block(self, features: Floats, baseline_id: int, targets: list[float]) -> Floats:
-        """The working form of labelled rows: features, the baseline's id, then the targets."""
-        return np.hstack([features, np.tile([baseline_id, *targets], (len(features), 1))])
-
-    def _targets(self, rows: Floats) -> Floats:
-        return rows[:, len(self._features) + 1 :]
-
-    def _packed(self, rows: Floats) -> Examples:
-        names = [*self._features, ""]
-        return Examples(Table(names, rows[:, : len(names)]), Table(self._faults, self._targets(rows)))
-
-    def _unpacked(self, examples: Examples) -> Floats:
-        return np.hstack(
-            [examples.features.under([*self._features, ""]), examples.labels.under(self._faults)]
-        )
-
-
-def _reported(labels: list[Label]) -> set[str]:
-    return {fault for label in labels for fault, present in label.labels.items() if present}
-
-
-def _silent_on(faults: set[str], labels: dict[str, Label]) -> dict[str, Label]:
-    return {key: label for key, label in labels.items() if faults.isdisjoint(label.labels)}
+    def _carrying(self, model: Learner, signatures: Signatures) -> Learner:
+        model.detach(Signatures)
+        if signatures.faults.any():
+            model = self._inputs.with_room(model)
+            if (fitted := signatures.within(min(self._inputs.signature_bytes, model.room))).faults.any():
+                model.attach(fitted)
+        return model

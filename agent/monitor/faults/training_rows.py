@@ -1,33 +1,29 @@
 """Turns work orders into rows to learn: those that show the fault, and those that count as healthy."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from agent.monitor.baseline.robust import mean, root_mean_square, typical
 from agent.monitor.faults.history import History, Rows, evenly, joined
-from agent.monitor.faults.labels import Label
 from agent.monitor.frames import Floats
 from agent.times import CALENDAR_END
+from ihomer_lite.stages.signatures.recent_kernel import DEPARTURE, LEVEL
 
 _HEALTHY_ROWS = 384
 _LEAST_HEALTHY_ROWS = 16
-_EPISODE_WEIGHT = 96  # rows that each episode is worth, whether it lasted a minute or a month
+EPISODE_WEIGHT = 96  # rows that each episode is worth, whether it lasted a minute or a month
 _MOST_NAMED = 3
+_LULL_ROWS = 8
+_SHIFTED, _LEAST_SHIFT = 1.5, 2  # a multiple of the squared distance that is usual in health, and a margin
 _MARGIN_ROWS = 8  # of the thinned history, so that the margin is long where the history is
 
 Align = Callable[[Rows], Floats]
 
 
-class Health(NamedTuple):
-    rows: Floats  # aligned
-    ts: Floats
-
-
 def healthy_rows(
     history: History, names: list[str], orders: list[tuple[float, float]], early: list[Rows], align: Align
-) -> Health | None:
+) -> Rows | None:
     """Quiet, settled frames far from any alarm or order; None while there are too few.
 
     `early` are the episodes of faults that came before a baseline froze, so that it may take them for normal.
@@ -56,32 +52,44 @@ def healthy_rows(
     continuous = (np.diff(np.sort(rows, axis=0), axis=0) > 0).sum(axis=0) > 1
     odd = ((np.abs(rows - centre) > 5 * spread) & continuous).any(axis=1) & (quiet.judged == 0)
     usual = np.flatnonzero(~odd) if (~odd).sum() >= _LEAST_HEALTHY_ROWS else np.arange(len(rows))
-    chosen = usual[evenly(len(usual), _HEALTHY_ROWS)]
-    return Health(rows[chosen], quiet.ts[chosen])
+    if len(vouched := usual[quiet.judged[usual] > 0]) >= _HEALTHY_ROWS:
+        usual = vouched
+    return quiet.where(usual[evenly(len(usual), _HEALTHY_ROWS)])
 
 
-def telling_rows(label: Label, episode: Rows, healthy: Floats, align: Align) -> Floats:
-    """The episode's rows to learn.
+def telling_rows(rows: Floats, healthy: Floats, alarmed: np.ndarray, shifted: np.ndarray) -> np.ndarray:
+    """Which of an episode's rows, in time order, show its fault; there may be none.
 
     A work order's times are rough and a run-up starts out healthy. Rows that look healthy would teach the
-    model to call health a fault, so a fault is learnt only from those that stand out; there may be none.
+    model to call health a fault.
     """
-    rows = align(episode)
-    if any(label.labels.values()):
-        distances, alarmed = _distances(rows, healthy), episode.alarmed > 0
-        # Few healthy rows say little of how far chance may go, so a few just beyond it prove nothing.
-        unusual = distances > (1 if (distances > 1).mean() > 3 / len(healthy) else 4)
-        if unusual.sum() < alarmed.sum() / 5:  # a shift that only the baseline's averaging can see
-            unusual = alarmed
-        if unusual.sum() <= len(rows) / 50:  # no more than chance
-            return rows[:0]
-        rows = rows[unusual]
-    return rows
+    distances = _distances(rows, healthy)
+    # Few healthy rows say little of how far chance may go, so a few just beyond it prove nothing.
+    unusual = distances > (1 if (distances > 1).sum() > 3 * len(rows) / len(healthy) else 4)
+    if unusual.sum() < alarmed.sum() / 5:  # a shift that only the baseline's averaging can see
+        unusual = alarmed
+    unusual = unusual | shifted
+    if unusual.sum() <= len(rows) / 50:  # no more than chance
+        return np.zeros(len(rows), bool)
+    # A fault that shakes a channel often passes through its healthy values.
+    places = np.arange(len(rows))
+    before, after = (places - _LULL_ROWS).clip(0), (places + _LULL_ROWS + 1).clip(max=len(rows))
+    so_far = np.append(0, unusual.cumsum())
+    result: np.ndarray = unusual | (so_far[places] > so_far[before]) & (so_far[after] > so_far[places + 1])
+    return result
+
+
+def shifted_rows(described: Floats, healthy: Floats) -> np.ndarray:
+    """The rows whose recent level is off, if most are: a slight fault hides in the noise of each one."""
+    measure = _mahalanobis(healthy[:, DEPARTURE])
+    off = measure(described[:, LEVEL]) > _SHIFTED * np.median(measure(healthy[:, LEVEL])) + _LEAST_SHIFT
+    result: np.ndarray = off & (off.mean() > 0.5)
+    return result
 
 
 def weighted(rows: Floats) -> Floats:
     """An episode's rows, repeated or thinned to an episode's weight."""
-    count = _EPISODE_WEIGHT if len(rows) else 0
+    count = EPISODE_WEIGHT if len(rows) else 0
     return rows.take(np.linspace(0, len(rows) - 1, count).round().astype(int), axis=0)
 
 
@@ -123,12 +131,22 @@ def _recurrences(episode: Floats, quiet: Floats) -> np.ndarray:
 
 def _distances(rows: Floats, group: Floats) -> Floats:
     """Each row's squared Mahalanobis distance from `group`. Beyond 1 it lies further than the group's own."""
+    measure = _mahalanobis(group)
+    result: Floats = measure(rows) / max(1.25 * np.sort(measure(group))[int(0.99 * len(group))], 1e-12)
+    return result
+
+
+def _mahalanobis(group: Floats) -> Callable[[Floats], Floats]:
     centre, spread = typical(group)
-    own, other = (np.nan_to_num((block - centre) / spread) for block in (group, rows))
+    own = np.nan_to_num((group - centre) / spread)
     count, size = own.shape
     covariance = own.T @ own / count
     ridge = (0.01 + size / count) * np.diag(covariance) + 1e-3 + (np.diag(covariance) == 0)
     precision = np.linalg.inv(covariance + np.diag(ridge))
-    usual, distance = (((block @ precision) * block).sum(axis=1) for block in (own, other))
-    result: Floats = distance / max(1.25 * np.sort(usual)[int(0.99 * count)], 1e-12)
-    return result
+
+    def squared(rows: Floats) -> Floats:
+        scaled = np.nan_to_num((rows - centre) / spread)
+        result: Floats = ((scaled @ precision) * scaled).sum(axis=1)
+        return result
+
+    return squared

@@ -44,7 +44,7 @@ class Decider:
         self.seen, self.learnt = arrays["decision.seen"], arrays["stream.learnt"]
 
     def threshold(self, label: cython.int) -> float:
-        return self.biased(self.neutral(label, self.overall()))
+        return biased(self.neutral(label, self.overall()), self.recall_bias)
 
     def decide(self) -> None:
         """Turn the probabilities in ``row.record`` into ``row.decisions``."""
@@ -55,8 +55,8 @@ class Decider:
             if not self.seen[label]:
                 probability = UNSEEN / (1 + UNSEEN * self.learnt[0])
             self.record[0, label] = probability
-            self.decisions[label] = self.seen[label] and probability > self.biased(
-                self.neutral(label, overall)
+            self.decisions[label] = self.seen[label] and probability > biased(
+                self.neutral(label, overall), self.recall_bias
             )
 
     def learn(self) -> None:
@@ -87,8 +87,10 @@ class Decider:
         own = (self.hits[label] + 10 * overall) / (self.chances[label] + 10)
         return min(max(own, overall, LOWEST_THRESHOLD), 0.5)
 
-    @cython.cfunc
-    def biased(self, threshold: cython.double) -> cython.double:
-        if self.recall_bias == 0:
-            return threshold
-        return threshold / (threshold + (1 - threshold) * exp(BIAS_REACH * self.recall_bias))
+
+@cython.ccall
+@cython.exceptval(check=False)
+def biased(threshold: cython.double, recall_bias: cython.double) -> cython.double:
+    if recall_bias == 0:
+        return threshold
+    return threshold / (threshold + (1 - threshold) * exp(BIAS_REACH * recall_bias))

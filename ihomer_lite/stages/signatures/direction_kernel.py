@@ -13,7 +13,7 @@ from ihomer_lite.state import Array
 NOISE = cython.declare(cython.double, 1.2)
 OWN_SHARE = cython.declare(cython.double, 0.4)
 LARGEST_SHARE = cython.declare(cython.double, 0.1)
-#: Costs are squared errors. Each direction in an explanation adds one price, and an unknown trouble costs one.
+#: In squared errors: what each direction in an explanation adds, and what an unknown trouble costs.
 PRICE = cython.declare(cython.double, 4)
 UNKNOWN = cython.declare(cython.double, 11)
 #: Only so many of the best single directions are tried with a second.

@@ -52,8 +52,11 @@ def fit(rows: Array, healthy: Array, *, directed: bool) -> Signature:
         centres, own = _centred(rows[:, :, block])
         covariance = _covariance(own, _centred(healthy[:, :, block])[1])
         parents = _parents(covariance)
-        targets = np.arange(1, len(covariance), 2)
-        among, toward = covariance[parents[:, :, None], parents[:, None]], covariance[parents, targets[:, None]]
+        targets = np.arange(len(covariance))[1::2]
+        among, toward = (
+            covariance[parents[:, :, None], parents[:, None]],
+            covariance[parents, targets[:, None]],
+        )
         weights = np.linalg.solve(among, toward[..., None])[..., 0]
         scales = np.sqrt(covariance[targets, targets] - (weights * toward).sum(axis=1))
         errors = (own[:, targets] - (own[:, parents] * weights).sum(axis=2)) / scales

@@ -24,17 +24,22 @@ def describe(
     state: cython.double[:, ::1],
     out: cython.double[:, :, ::1],
 ) -> None:
-    """Fill `out` (n, PARTS, channels). Only `counted` rows move `state`, which starts as NaN.
+    """Fill `out` (n, PARTS, channels). A row that is not `counted` repeats the one before.
 
-    `state` has each channel's last departure, its level, and the two mean squares.
+    `state` has each channel's last departure, its level, and the two mean squares, or NaN.
     """
     row: cython.Py_ssize_t
     channel: cython.Py_ssize_t
     for row in range(departures.shape[0]):
         for channel in range(departures.shape[1]):
             value: cython.double = departures[row, channel]
-            if isnan(value) or not counted[row]:
+            if not counted[row]:
+                out[row, 0, channel], out[row, 1, channel] = state[0, channel], state[1, channel]
+                out[row, 2, channel], out[row, 3, channel] = log(state[2, channel]), log(state[3, channel])
+                continue
+            if isnan(value):
                 out[row, :, channel] = NAN
+                state[:, channel] = NAN
                 continue
             value = KNEE * asinh(min(max(value, -1e6), 1e6) / KNEE)
             if isnan(state[0, channel]):

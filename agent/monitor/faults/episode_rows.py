@@ -1,0 +1,142 @@
+"""From a label to the rows that it teaches, set against the asset's own sound running."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from agent.monitor.faults.borrowed import Borrowed
+from agent.monitor.faults.history import History, Rows, evenly
+from agent.monitor.faults.inputs import Inputs
+from agent.monitor.faults.journal import Journal
+from agent.monitor.faults.label_reports import Finding
+from agent.monitor.faults.labels import Label
+from agent.monitor.faults.orders import Orders, reported
+from agent.monitor.faults.training_rows import healthy_rows, shifted_rows, standing_out, telling_rows
+from agent.monitor.frames import Floats
+from ihomer_lite import Learner
+from ihomer_lite.stages.signatures.recent_kernel import PARTS
+
+MOST_EPISODES = 24  # relearnt per fault, newest first
+_LEAST_ALONE = 16  # rows without another order's trouble, for those with it to be left out
+
+
+@dataclass(frozen=True)
+class Health:
+    rows: Rows
+    inputs: Inputs
+    model: Learner
+
+    @cached_property
+    def described(self) -> Floats:
+        return self.inputs.departures.of(self.rows)
+
+    @cached_property
+    def features(self) -> Floats:
+        return self.inputs.of_rows(self.model, self.rows, self.described)
+
+    @cached_property
+    def compared(self) -> Floats:
+        return self.inputs.to_compare(self.model, self.rows)[1]
+
+
+@dataclass(frozen=True)
+class Episode:
+    """What a label teaches. The last two are None for a sister's."""
+
+    label: Label
+    described: Floats
+    features: Floats  # the same rows as the model sees them; none if it cannot see a sister's
+    shown: bool  # whether `abnormal` stood
+    finding: Finding | None = None
+    telling: np.ndarray | None = None  # which of the rows that are kept for the label
+
+
+class EpisodeRows:
+    def __init__(self, journal: Journal, borrowed: Borrowed, history: History, inputs: Inputs) -> None:
+        self._journal, self._borrowed, self._history, self._inputs = journal, borrowed, history, inputs
+
+    def health(
+        self, model: Learner, new: list[Label], *, at_any_cost: bool
+    ) -> tuple[Health | None, list[Label]]:
+        """Healthy rows, and the orders that had to be passed over to find any.
+
+        No order may keep a narrower one among `new` from teaching, since its times may be mistyped.
+        """
+        orders, inputs = [label for label in self._journal.standing() if reported(label)], self._inputs
+        episodes = {label.id: self._history.episode(label.id) for label in orders[-MOST_EPISODES:]}
+        widest = sorted(orders, key=lambda label: label.span[0] - label.span[1])
+        # A label is helped by passing over those that are wider than itself.
+        helped = [widest.index(label) if label in widest else len(widest) for label in new]
+        most = len(widest) if at_any_cost else max(helped, default=0)
+        for count in sorted({min(count, most) for count in (0, 1, 2, 4, most)}):
+            passed_over = widest[:count]
+            kept = [label for label in orders if label not in passed_over]
+            early = [e for label in kept if (e := episodes.get(label.id)) and not e.judged.any()]
+            rows = healthy_rows(
+                self._history,
+                inputs.readings + inputs.departures.names,
+                list(map(self._journal.reach, kept)),
+                early,
+                lambda rows: inputs.to_compare(model, rows)[1],
+            )
+            if rows is not None:
+                return Health(rows, inputs, model), passed_over
+        return None, []
+
+    def episode(self, label: Label, orders: Orders, health: Health) -> Episode:
+        inputs, model = self._inputs, health.model
+        if label.id in orders.borrowed:
+            flat = self._borrowed.rows(label.id).under(inputs.departures.names)
+            described = flat.reshape(len(flat), PARTS, -1)
+            features = inputs.of_rows(model, health.rows, _with_health(described, health))
+            # A sister's lesson names a trouble that the baseline has found, and raises none.
+            return Episode(
+                label, described, features[: len(flat) * inputs.sees_departures(model)], shown=True
+            )
+        rows = self._kept(label.id)
+        names, compared = inputs.to_compare(model, rows)
+        telling, channels, described = np.ones(len(rows), bool), [], self.described(label.id, rows)
+        if reported(label) and len(rows):
+            compared = np.where(np.isin(names, self._others(label.id)), np.nan, compared)
+            shifted = shifted_rows(described, health.described)
+            telling = telling_rows(compared, health.compared, rows.alarmed > 0, shifted)
+            alone = telling.copy()
+            for start, end in map(self._journal.reach, orders.alongside(label)):
+                alone &= (rows.ts < start) | (rows.ts > end)
+            telling = alone if alone.sum() >= _LEAST_ALONE else telling
+        if telling.any():
+            channels = standing_out(compared[telling], health.compared, names)
+        described = described[telling]
+        features = inputs.of_rows(model, rows.where(telling), _with_health(described, health))
+        finding = Finding(
+            len(described),
+            len(rows),
+            float(rows.ts.max(initial=0)),
+            channels,
+            health.rows.ts[evenly(len(health.rows), 8)].tolist(),
+            self._journal.entries[label.id].stretch,
+        )
+        shown = bool(rows.judged[telling].all() and rows.alarmed.any())
+        return Episode(label, described, features, shown, finding, telling)
+
+    def described(self, label_id: str, rows: Rows | None = None) -> Floats:
+        """All the rows that are kept for a label, without the channels that another trouble moved."""
+        departures = self._inputs.departures
+        described = departures.of(rows or self._kept(label_id))
+        described[:, :, np.isin(departures.channels, self._others(label_id))] = np.nan
+        return described
+
+    def _kept(self, label_id: str) -> Rows:
+        rows = self._history.episode(label_id)
+        return rows.where(rows.ts.argsort(kind="stable"))
+
+    def _others(self, label_id: str) -> list[str]:
+        stretch = self._journal.entries[label_id].stretch
+        return stretch.others if stretch else []
+
+
+def _with_health(described: Floats, health: Health) -> Floats:
+    """A learner would take a gap for the middle of all that it has seen, faults included."""
+    sound = health.described[evenly(len(health.described), len(described))]
+    return np.where(np.isnan(described), np.resize(sound, described.shape), described)

@@ -1,0 +1,112 @@
+"""What has taught the model besides work orders: the labels on frames, and a pushed model's own rows."""
+
+import numpy as np
+
+from agent.monitor.faults.alignment import ALIGNED
+from agent.monitor.faults.labelled_rows import Examples, RowLayout
+from agent.monitor.frames import Floats
+from ihomer_lite import Learner
+from ihomer_lite.signatures import Signatures
+
+_REPORTS_PER_ANSWER = 96  # frames that report a fault, for each set of healthy rows that answers them
+_EXAMPLES = 64  # kept per fault, and for no fault
+
+
+class FrameLabels:
+    """`unsigned` are the faults that were taught in a way that left no signature."""
+
+    def __init__(
+        self,
+        layout: RowLayout,
+        examples: dict[str, Examples],
+        credit: dict[str, float],
+        unsigned: list[str] | None,
+    ) -> None:
+        self._layout, faults = layout, layout.faults
+        # Frames that only ever say "true" would teach that everything is that fault. For each fault, how many
+        # more may say so before the history must supply health; infinite once a frame has said "false".
+        self._credit = np.array([credit.get(fault, 0.0) for fault in faults])
+        # By fault, and "" for none. A fault that has to be relearnt keeps these.
+        self._examples = {
+            fault: layout.unpacked(examples[fault]) if fault in examples else layout.empty()
+            for fault in ["", *faults]
+        }
+        self._noted: list[Floats] = []
+        self._noted_rows = 0
+        self.unsigned = self._reported() if unsigned is None else frozenset(unsigned) & set(faults)
+
+    @property
+    def unanswered(self) -> np.ndarray:
+        """For each fault, whether frames have reported it and healthy rows are due."""
+        return self._credit < 0
+
+    @property
+    def credit(self) -> dict[str, float]:
+        return dict(zip(self._layout.faults, self._credit.tolist(), strict=True))
+
+    def may_need_health(self, labels: Floats) -> bool:
+        credit = self._credit
+        return not np.isinf(credit).all() and bool(((labels == 1) & (credit < np.inf)).any())
+
+    def room(self, labels: Floats) -> int:
+        """How many of the frames with these labels may pass before `unanswered` or `unsigned` changes."""
+        if len(labels) == 1:
+            return 1
+        due = np.zeros(len(labels), bool)
+        if not np.isinf(self._credit).all():
+            spent = np.cumsum(labels == 1, axis=0) > self._credit
+            due |= ((labels == 0) & (self._credit < np.inf) | spent & ~self.unanswered).any(axis=1)
+        if len(self.unsigned) < len(self._credit):
+            due |= ((labels == 1) & [fault not in self.unsigned for fault in self._layout.faults]).any(axis=1)
+        return int(due.argmax()) + 1 if due.any() else len(labels)
+
+    def note(self, features: Floats, baseline_id: int, labels: Floats) -> bool:
+        """Remember frames that carried labels. True if they have just made healthy rows due."""
+        self._keep(self._layout.rows(features, baseline_id, labels))
+        if len(self.unsigned) < len(self._credit) and (reported := (labels == 1).any(axis=0)).any():
+            self.unsigned |= {self._layout.faults[column] for column in np.flatnonzero(reported)}
+        if np.isinf(self._credit).all():
+            return False
+        before = self._credit
+        self._credit = np.where((labels == 0).any(axis=0), np.inf, before - (labels == 1).sum(axis=0))
+        return bool((self.unanswered & (before >= 0)).any())
+
+    def answer(self, absent: np.ndarray) -> None:
+        """Healthy rows have been queued for these faults."""
+        self._credit[self.unanswered & absent] = _REPORTS_PER_ANSWER
+
+    def inherit(self, model: Learner) -> None:
+        features, labels = model.exemplars(latest=4 * _EXAMPLES)
+        self._keep(self._layout.rows(features, ALIGNED, labels))
+        signatures = model.extra(Signatures) or Signatures.empty()
+        self.unsigned = self._reported().difference(*map(signatures.faults_of, range(len(signatures.keys))))
+
+    def rows(self) -> list[Floats]:
+        self._file()
+        return list(self._examples.values())
+
+    def packed(self) -> dict[str, Examples]:
+        self._file()
+        return {fault: self._layout.packed(rows) for fault, rows in self._examples.items()}
+
+    def _reported(self) -> frozenset[str]:
+        self._file()
+        return frozenset(fault for fault, rows in self._examples.items() if fault and len(rows))
+
+    def _keep(self, rows: Floats) -> None:
+        self._noted.append(rows)
+        self._noted_rows += len(rows)
+        if self._noted_rows >= 128:
+            self._file()
+
+    def _file(self) -> None:
+        if not self._noted:
+            return
+        rows, self._noted, self._noted_rows = np.concatenate(self._noted), [], 0
+        present, absent = self._layout.targets(rows) == 1, self._layout.targets(rows) == 0
+        for fault, chosen in zip(
+            self._examples, [absent.any(axis=1) & ~present.any(axis=1), *present.T], strict=True
+        ):
+            if chosen.any():
+                most = _EXAMPLES if fault else 4 * _EXAMPLES
+                self._examples[fault] = np.vstack([self._examples[fault], rows[chosen][-most:]])[-most:]

@@ -1,0 +1,103 @@
+"""What the fault model sees: departures if work orders taught it first, and else aligned readings."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from agent.monitor.faults.alignment import ALIGNED, Alignment
+from agent.monitor.faults.departures import SUFFIXES, Departures
+from agent.monitor.faults.history import Rows
+from agent.monitor.frames import Floats
+from agent.monitor.settings import MonitorSettings
+from ihomer_lite import LEARNERS, Learner, StoredModel
+from ihomer_lite.signatures import MOST_EPISODES, Signatures
+from ihomer_lite.stages.signatures.recent_kernel import DEPARTURE, LEVEL, ROUGHNESS, SIZE
+
+# A wide asset's model sees fewer parts of each channel's description, so as to leave room for stored rows.
+_CHOICES = ([DEPARTURE, LEVEL, SIZE, ROUGHNESS], [LEVEL, ROUGHNESS], [LEVEL])
+_MOST_FEATURES = 2048
+_MOST_SIGNATURE_BYTES, _MOST_LIFE_BYTES = 2**20, 2**18
+
+
+class Inputs:
+    def __init__(
+        self, settings: MonitorSettings, readings: list[str], alignment: Alignment, departures: Departures
+    ) -> None:
+        self._settings, self.readings, self.alignment, self.departures = (
+            settings,
+            readings,
+            alignment,
+            departures,
+        )
+        learner, labels, width = settings.learner, len(settings.labels), len(departures.channels)
+        most = (MOST_EPISODES + 1) * Signatures.episode_bytes(width, labels)
+        self.signature_bytes = min(most, learner.memory_budget // 8, _MOST_SIGNATURE_BYTES)
+        self._parts = next(filter(self._fits, _CHOICES), _CHOICES[-1])
+        self._names = [channel + SUFFIXES[part] for part in self._parts for channel in departures.channels]
+        self._not_a_reading = set(readings).isdisjoint
+
+    def sees_departures(self, model: Learner | StoredModel) -> bool:
+        return model.features[0].endswith(SUFFIXES) and self._not_a_reading(model.features[:1])
+
+    def names_for(self, model: Learner | StoredModel | None) -> list[str]:
+        """The features that `model` should have on this asset."""
+        return self._names if model and self._names and self.sees_departures(model) else self.readings
+
+    def channels_of(self, model: Learner | StoredModel) -> tuple[set[str], set[str]]:
+        """What `model` was taught on, and what this asset has of that kind."""
+        if not self.sees_departures(model):
+            return set(model.features), set(self.readings)
+        return {name.rpartition(":")[0] for name in model.features}, set(self.departures.channels)
+
+    def on_departures(self, old: Learner) -> Learner:
+        """A model that has learnt nothing, with the extras of `old`; or `old`, if there can be none."""
+        if not self._names or self.sees_departures(old):
+            return old
+        shape = old.memory_budget, old.max_depth, old.seed, old.recall_bias
+        new = self.with_room(LEARNERS[old.name](self._names, old.labels, *shape))
+        for extra in old.extras:
+            with suppress(ValueError):
+                new.attach(extra)
+        return new
+
+    def with_room(self, model: Learner) -> Learner:
+        """For its signatures and its run-ups, as far as the budget allows."""
+        with suppress(ValueError):
+            return model.with_room(self.signature_bytes + min(model.memory_budget // 16, _MOST_LIFE_BYTES))
+        return model
+
+    def of_frames(
+        self, model: Learner, features: Floats, described: Floats | None, baseline_id: int
+    ) -> tuple[Floats, int]:
+        """The rows, and the baseline from which they have yet to be aligned."""
+        if described is None or not self.sees_departures(model):
+            return features, baseline_id
+        return self._flat(described), ALIGNED
+
+    def of_rows(self, model: Learner, rows: Rows, described: Floats) -> Floats:
+        if self.sees_departures(model):
+            return self._flat(described)
+        features = rows.features.under(self.readings)
+        # A counter tells an episode from health only by its date.
+        features[:, self.alignment.counter_columns()] = np.nan
+        return self.alignment.apply_each(model, rows.baseline_ids, features)
+
+    def to_compare(self, model: Learner, rows: Rows) -> tuple[list[str], Floats]:
+        """The columns in which an episode must stand out from health."""
+        described = self.departures.of(rows)
+        if self.sees_departures(model):
+            return self.departures.channels, described[:, DEPARTURE]
+        return self.readings, self.of_rows(model, rows, described)
+
+    def _flat(self, described: Floats) -> Floats:
+        chosen = described if self._parts == _CHOICES[0] else described[:, self._parts]
+        return chosen.reshape(len(described), len(self._names))
+
+    def _fits(self, parts: list[int]) -> bool:
+        learner, features = self._settings.learner, len(parts) * len(self.departures.channels)
+        if not 0 < features <= _MOST_FEATURES:
+            return False
+        least = LEARNERS[learner.name].least_budget(
+            features, len(self._settings.labels), max_depth=learner.max_depth
+        )
+        return least <= learner.memory_budget / 2
