@@ -1,4 +1,4 @@
-"""The four learners beside River's on a folder of streams, as Markdown.
+"""The learners beside River's on a folder of streams, as Markdown.
 
 python -m benchmarks.accuracy FOLDER --targets targets.csv --jobs 2 --peer-cache peers.json
 
@@ -11,7 +11,7 @@ import json
 import resource
 from collections.abc import Callable
 from concurrent.futures import Future, ProcessPoolExecutor, as_completed
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -33,7 +33,9 @@ BUDGETS = {
     "4 MiB": 2**22,
     "16 MiB": 2**24,
 }
-COMPACT_STREAM = "gearbox"
+COMPACT_STREAM, COMPACT_ROWS = "gearbox", 2000
+ALONE = "ihomer-paper"
+SCORES = {"micro_f1": "F1", "macro_ap": "AP"}
 LONG_RUN, BATCH = 5_000_000, 10_000
 Source = tuple[Path, str, int]  # what `load` takes
 Result = dict[str, Any]
@@ -41,35 +43,41 @@ Result = dict[str, Any]
 _load = lru_cache(maxsize=1)(load)
 
 
-def run_learner(source: Source, learner: str, budget: int, without: tuple[str, ...]) -> Result:
+def run_learner(source: Source, learner: str, budget: int, without: tuple[str, ...], seed: int) -> Result:
     """Scores and drifts; nothing if the stream does not fit the budget."""
     stream = _load(*source)
     try:
-        model = stream.new(learner, memory_budget=budget, **{"without": without} if without else {})
+        model = stream.new(
+            learner, memory_budget=budget, seed=seed, **{"without": without} if without else {}
+        )
     except ValueError as error:
         if "too small" not in str(error):
             raise
         return {}
-    scores = stream.score(*model.test_then_train(stream.X, stream.Y, stream.delay))
-    return scores | {"drifts": model.take_drifts()}
+    probabilities, decisions = model.test_then_train(stream.X, stream.Y, stream.delay)
+    at_half = stream.score(probabilities, probabilities > 0.5)["micro_f1"]
+    return stream.score(probabilities, decisions) | {"f1_at_half": at_half, "drifts": model.take_drifts()}
 
 
 def run_peer(source: Source, peer: str) -> Result:
     return peers.run(peer, _load(*source))
 
 
-def run_compact(source: Source, learner: str) -> list[Any]:
-    """Checkpoint half way, and score the rest of the stream from each kind of checkpoint."""
-    stream = _load(*source)
-    model, half = stream.new(learner), len(stream.X) // 2
-    model.test_then_train(stream.X[:half], stream.Y[:half], stream.delay)
-    X, Y, rest = stream.X[half:], stream.Y[half:], slice(half, None)
-    scores = []
-    for twin in (from_bytes(model.to_bytes(compact=True)), model):
-        answers = twin.predict(X), twin.test_then_train(X, Y, stream.delay)
-        scores.append(np.array([stream.score(*answer, rest)["macro_ap"] for answer in answers]))
-    sizes = [round(len(model.to_bytes(compact)) / 1024) for compact in (False, True)]
-    return [learner, *sizes, *(scores[1] - scores[0])]
+def run_compact(source: Source, learner: str, seed: int) -> list[float]:
+    """The sizes in KiB of both kinds of checkpoint, and what the compact one loses on the last rows."""
+    stream, losses = _load(*source), []
+    cut = len(stream.X) - min(COMPACT_ROWS, len(stream.X) // 2)
+    X, Y, rest = stream.X[cut:], stream.Y[cut:], slice(cut, None)
+    for delay, learns in ((stream.delay, False), (stream.delay, True), (0, True)):
+        model = stream.new(learner, seed=seed)
+        model.test_then_train(stream.X[:cut], stream.Y[:cut], delay)
+        checkpoints = model.to_bytes(), model.to_bytes(compact=True)
+        full, compact = (
+            stream.score(*(twin.test_then_train(X, Y, delay) if learns else twin.predict(X)), rest)
+            for twin in map(from_bytes, checkpoints)
+        )
+        losses += [full[score] - compact[score] for score in SCORES]
+    return [*(len(data) / 1024 for data in checkpoints), *losses]
 
 
 def run_long(learner: str) -> list[Any]:
@@ -125,17 +133,35 @@ class Report:
         ]
         return "### Drift alarms\n\n" + markdown(["stream", *LEARNERS], rows)
 
+    def seeds(self) -> str:
+        rows = []
+        for name in self._streams:
+            runs = [self._run(name, seed=seed) for seed in range(self._options.seeds)]
+            row: list[Any] = [name]
+            for score in SCORES:
+                values = [run.result()[score] for run in runs]
+                row += [self._targets.get(name, {}).get(score), fmean(values), min(values)]
+            rows.append(row)
+        header = [f"{score} {kind}" for score in SCORES.values() for kind in ("target", "mean", "least")]
+        return f"### Over {self._options.seeds} seeds\n\n" + markdown(["stream", *header], rows)
+
     def parts(self) -> str:
-        runs = {
-            name: [self._run(name, without=parts) for parts in [(), *zip(PARTS)]] for name in self._streams
-        }
-        scores = {name: np.array([run.result()["macro_ap"] for run in row]) for name, row in runs.items()}
-        scores["mean"] = np.mean(list(scores.values()), axis=0)
-        rows = [
-            [name, whole, *(f"{score - whole:+z.3f}" for score in rest)]
-            for name, (whole, *rest) in scores.items()
-        ]
-        return "### Leaving out each part\n\n" + markdown(["stream", "whole", *PARTS], rows)
+        return "### Leaving out each part\n\n" + self._left_out("ihomer", list(zip(PARTS)))
+
+    def alone(self) -> str:
+        text = "### Leaving out parts of iHOMER+ alone\n\n"
+        text += self._left_out(ALONE, [("clusters",), ("views",), ("clusters", "views")])
+        mlhat = {}
+        if self._options.mlhat:
+            with self._options.mlhat.open(encoding="utf-8-sig", newline="") as file:
+                mlhat = {row["stream"]: row for row in csv.DictReader(file) if row["peer"] == "mlhat"}
+        rows = []
+        for name in self._streams:
+            ours, theirs = self._run(name, ALONE).result(), mlhat.get(name, {})
+            figures = [ours["macro_ap"], theirs.get("macro_ap"), ours["f1_at_half"], theirs.get("micro_f1")]
+            rows.append([name, *figures, ours["micro_f1"], theirs.get("micro_f1_best_threshold")])
+        header = ["AP", "MLHAT's", "F1 at 0.5", "MLHAT's", "F1, learnt thresholds", "MLHAT's, best threshold"]
+        return f"{text}\n\n### Beside the authors' MLHAT code\n\n" + markdown(["stream", *header], rows)
 
     def budgets(self) -> str:
         runs = {name: [self._run(name, budget=size) for size in BUDGETS.values()] for name in self._streams}
@@ -150,11 +176,15 @@ class Report:
 
     def compact(self) -> str:
         name = COMPACT_STREAM if COMPACT_STREAM in self._streams else self._streams[0]
-        rows = self._pool.map(run_compact, [self._source(name)] * len(LEARNERS), LEARNERS)
-        header = ["learner", "full, KiB", "compact, KiB", "loss, frozen", "loss, learning on"]
-        return f"### Compact checkpoints on {name}\n\n" + markdown(
-            header, ([*row[:3], *(f"{loss:z.3f}" for loss in row[3:])] for row in rows)
-        )
+        rows = []
+        for learner in LEARNERS:
+            run = partial(run_compact, self._source(name), learner)
+            results = np.array(list(self._pool.map(run, range(self._options.seeds))))
+            losses = [f"{loss.mean():z.3f} ({loss.max():z.3f})" for loss in results.T[2:]]
+            rows.append([learner, *map(round, results[0, :2]), *losses])
+        ways = [f"{score}, {way}" for way in ("frozen", "delay", "no delay") for score in SCORES.values()]
+        header = ["learner", "full, KiB", "compact, KiB", *ways]
+        return f"### Compact checkpoints on {name}\n\n" + markdown(header, rows)
 
     def memory(self) -> str:
         with ProcessPoolExecutor(self._options.jobs, max_tasks_per_child=1) as fresh:
@@ -166,13 +196,31 @@ class Report:
         return self._options.folder, name, int(self._targets.get(name, {}).get("label_delay") or 0)
 
     def _run(
-        self, name: str, learner: str = "ihomer", budget: int = DEFAULT_BUDGET, without: tuple[str, ...] = ()
+        self,
+        name: str,
+        learner: str = "ihomer",
+        budget: int = DEFAULT_BUDGET,
+        without: tuple[str, ...] = (),
+        seed: int = 0,
     ) -> Future[Result]:
         """Sections share the runs that they have in common."""
-        key = self._source(name), learner, budget, without
+        key = self._source(name), learner, budget, without, seed
         if key not in self._runs:
             self._runs[key] = self._pool.submit(run_learner, *key)
         return self._runs[key]
+
+    def _left_out(self, learner: str, choices: list[tuple[str, ...]]) -> str:
+        runs = {
+            name: [self._run(name, learner, without=parts) for parts in [(), *choices]]
+            for name in self._streams
+        }
+        scores = {name: np.array([run.result()["macro_ap"] for run in row]) for name, row in runs.items()}
+        scores["mean"] = np.mean(list(scores.values()), axis=0)
+        rows = [
+            [name, whole, *(f"{score - whole:+z.3f}" for score in rest)]
+            for name, (whole, *rest) in scores.items()
+        ]
+        return markdown(["stream", "whole", *map(" and ".join, choices)], rows)
 
     def _each_learner(self) -> dict[str, dict[str, Future[Result]]]:
         return {name: {learner: self._run(name, learner) for learner in LEARNERS} for name in self._streams}
@@ -210,7 +258,16 @@ def _alarms(drifts: list[Any]) -> str:
 
 SECTIONS: dict[str, Callable[[Report], str]] = {
     section.__name__: section
-    for section in (Report.scores, Report.drift, Report.parts, Report.budgets, Report.compact, Report.memory)
+    for section in (
+        Report.scores,
+        Report.seeds,
+        Report.drift,
+        Report.parts,
+        Report.alone,
+        Report.budgets,
+        Report.compact,
+        Report.memory,
+    )
 }
 
 
@@ -226,6 +283,8 @@ def main() -> None:
         "--sections", nargs="+", choices=SECTIONS, default=[*SECTIONS][:-1], help="default: all but memory"
     )
     option("--memory", action="store_true", help=f"add the memory section, of {LONG_RUN:,} rows a learner")
+    option("--seeds", type=int, default=10, help="for the sections seeds and compact")
+    option("--mlhat", type=Path, help="a CSV of results of the authors' MLHAT code, for the section alone")
     option("--jobs", type=int, default=1, help="processes to run at once")
     option("--peer-cache", type=Path, help="keeps River's results between runs")
     option(
