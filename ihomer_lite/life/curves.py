@@ -14,7 +14,7 @@ LEAST_BINS = 6
 #: By this share of one reading's spread, even the long averages of a sound machine wander.
 WANDER = 0.1
 _LENGTH_RATIO, _MOST_LENGTHS = 1.12, 128
-_CLEARLY, _HARDLY = 3, 8  # differences of log likelihood
+_CLEARLY, _HARDLY = 1, 8  # differences of log likelihood
 _QUANTILES = (0.5, 0.1, 0.9)
 
 

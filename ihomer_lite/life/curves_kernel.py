@@ -1,7 +1,7 @@
 """Least squares for every curve ``offset + rise * (1 - lag / length) ** power`` of a grid."""
 
 import cython
-from cython.cimports.libc.math import fmin, sqrt
+from cython.cimports.libc.math import fmax, fmin, sqrt
 
 #: A step and a curve that levels off come first. Wear is one of the others.
 POWERS = (0, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 12)
@@ -58,12 +58,17 @@ def fit(
             out[3, place, power] = squares - fmin(rise * products[power], squares)
 
 
-def last_fall(values: cython.double[::1], errors: cython.double[::1]) -> int:
-    """The first row after the latest fall, by a third of the way from 1 to the lowest since, or else 0."""
+def last_fall(values: cython.double[::1], errors: cython.double[::1], share: cython.double) -> int:
+    """The row after the latest fall to under ``share`` of a value, and by a third of the way to 1; or 0."""
     row: cython.Py_ssize_t
+    later: cython.Py_ssize_t
     lowest: cython.double = 1
-    for row in range(values.shape[0] - 1, -1, -1):
-        if lowest < 0.5 and values[row] - errors[row] - lowest > (1 - lowest) / 3:
+    last: cython.Py_ssize_t = values.shape[0] - 1
+    for row in range(last, -1, -1):
+        if lowest < fmin(share * values[row], 0.5) and values[row] - errors[row] - lowest > (1 - lowest) / 3:
             return row + 1
-        lowest = fmin(lowest, values[row] + errors[row])
+        held: cython.double = values[row] + errors[row]
+        for later in range(row + 1, min(row + 2, last) + 1):  # One low row among high ones is no fall.
+            held = fmax(held, values[later] + errors[later])
+        lowest = fmin(lowest, held)
     return 0

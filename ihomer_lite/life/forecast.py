@@ -14,7 +14,7 @@ _DOUBT = np.array([0.7, 0.5, 0.7, 0.6])
 _MANY = 5  # run-ups, before age counts, or how their channels differ
 _REGULAR = 0.4  # the most that the logarithms of lives may scatter, if age is to count
 _SIDES = 2
-_ALIKE = 0.8  # the least cosine between the departures now and at a past failure
+_ALIKE = 0.8  # the least cosine between the patterns of the wear now and of a past failure
 _LEFT = np.arange(np.log(0.004), np.log(60), 0.16)  # the times that are weighed, in paces
 
 
@@ -24,13 +24,13 @@ class Forecast:
     def __init__(self, rows: Array) -> None:
         rows = rows.astype(np.float64)
         count, ends = len(rows), np.nan_to_num(rows[:, len(FIGURES) :])
-        self._directions = ends / np.linalg.norm(ends, axis=1, keepdims=True)
+        self._patterns = _pattern(ends)
         self._index, wear = _index(ends)
         self._sides = _sides(ends, self._index) if count >= _MANY else []
 
         traits = np.log([rows[:, LENGTH] / rows[:, POWER], rows[:, POWER], rows[:, LIFE], wear])
         self._mean, self._freedom = traits.mean(axis=1), count + 2
-        covariance = np.diag(_DOUBT**2) / count**1.5
+        covariance = np.diag(_DOUBT**2) / (count * (count + 5) / 6)
         if count > 1:
             covariance += np.cov(traits) * (count + 1) / count
         #: Whether these machines wear all their lives, and last about equally long.
@@ -42,36 +42,31 @@ class Forecast:
         self._oldest = np.exp(self._mean[_LIFE] + 3 * np.sqrt(covariance[_LIFE, _LIFE]))
         self._covariance = covariance
 
-    def resemblance(self, departures: Array) -> float:
-        """Up to 1, for departures in just the proportions of a past failure."""
-        return float((self._directions @ departures).max() / (np.linalg.norm(departures) + 1e-9))
+    def estimate(self, bins: Array, born: float = 0, *, troubled: bool) -> tuple[float, Estimate] | None:
+        """For the machine with this trail, which was new at the running time ``born``.
 
-    def estimate(self, bins: Array, born: float = 0, *, troubled: bool) -> Estimate | None:
-        """In seconds of running, for the machine with this trail that was new at the running time ``born``.
-
-        None, unless such machines wear out, or this one is ``troubled`` by growing wear of this kind.
+        Returns how like this kind its wear is, up to 1, and the seconds of running that are left. None,
+        unless such machines wear out, or this one is ``troubled`` by growing wear of this kind.
         """
         if not (troubled or self.wears_out):
             return None
-        progress = Progress(bins, self._index, born)
-        by_age = self.wears_out and progress.age < self._oldest
-        if not by_age and not (
-            troubled
-            and len(progress.lags) >= LEAST_BINS
-            and self.resemblance(progress.departures[-LEAST_BINS:].mean(axis=0)) >= _ALIKE
-        ):
-            return None
         length = np.exp(self._mean[_PACE] + self._mean[_POWER])
+        progress = Progress(bins, self._index, born, 4 * length)
+        by_age = self.wears_out and progress.age < self._oldest
+        if not (by_age or (troubled and len(progress.lags) >= LEAST_BINS)):
+            return None
         span = length / 40, length * 10
-        curves = progress.curves(self._index, span)
-        if not (by_age or curves.shows_wear(STEP)):
+        curves, likeness = progress.curves(self._index, span), 0.0
+        if troubled and len(progress.lags) >= LEAST_BINS and curves.shows_wear(STEP):
+            likeness = float((self._patterns @ _pattern(progress.growth(self._index, curves))).max())
+        if not by_age and likeness < _ALIKE:
             return None
         sides = [progress.curves(axis, span) for axis, _, _ in self._sides]
         logs = self._mean[_PACE] + _LEFT
         chances = self._chances(np.exp(logs), curves, sides, progress.age if by_age else None)
         left = np.exp(np.average(logs, weights=chances))
         _, low, high = quantiles(logs, chances)
-        return Estimate(float(np.clip(left, low, high)), low, high)
+        return likeness, Estimate(float(np.clip(left, low, high)), low, high)
 
     def _chances(self, left: Array, curves: Curves, sides: list[Curves], age: float | None) -> Array:
         """For each time ``left``: how well the failure that it implies fits the trail and the past."""
@@ -105,6 +100,14 @@ class Forecast:
             ) / 2
         result: Array = np.exp(logs - logs.max()).sum(axis=0)
         return result
+
+
+def _pattern(growth: Array) -> Array:
+    """Of unit length. The root keeps one channel that runs away from being all that counts."""
+    sizes = np.abs(growth)
+    pattern = np.sign(growth) * np.sqrt(np.maximum(sizes - sizes.max(axis=-1, keepdims=True) / 10, 0))
+    result: Array = pattern / (np.linalg.norm(pattern, axis=-1, keepdims=True) + 1e-30)
+    return result
 
 
 def _index(ends: Array) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ import numpy as np
 from ihomer_lite.extras import Extra
 from ihomer_lite.life.curves import LEAST_BINS, POWERS, STEP, WORN
 from ihomer_lite.life.progress import Progress
-from ihomer_lite.life.trail_kernel import COUNT, TIMES
+from ihomer_lite.life.trail_kernel import COUNT, END, TIMES
 from ihomer_lite.state import Array
 
 #: The first columns of a run-up: seconds of running from the curve's onset to the failure, its power, and
@@ -16,6 +16,7 @@ FIGURES = ("length", "power", "life")
 LENGTH, POWER, LIFE = range(len(FIGURES))
 MOST_RUN_UPS = 128
 _LEAST_DEPARTURE = 2  # spreads
+_LATEST = 5  # bins, whose median is not swayed by the last moments
 _LARGEST = 1e12
 
 
@@ -52,18 +53,19 @@ def are_sound(rows: Array) -> Array:
 
 
 def run_up(bins: Array, width: int, first: int = 0, born: float = 0) -> Array | None:
-    """The run-up to a failure in ``bins[first:]``, as a row of ``RunUps``. None if it came with no warning.
+    """The run-up to a trouble in ``bins[first:]``, as a row of ``RunUps``. None if it came with no warning.
 
     ``bins`` are a trail's, with ``width`` departures, up to the repair. That life began at ``born``.
     """
     departures = np.nan_to_num(bins[:, TIMES : TIMES + width])
     if (last := _failure(departures, bins[:, COUNT])) < first:
         return None
-    end = departures[max(last - 3, 0) : last + 1].mean(axis=0)
+    end = np.median(departures[max(last + 1 - _LATEST, 0) : last + 1], axis=0)
     if np.abs(end).max() < _LEAST_DEPARTURE:
         return None
     index = end / (end @ end)
-    progress = Progress(bins[: last + 1], index, born)
+    lasted = bins[last, END] - (bins[first - 1, END] if first else 0)
+    progress = Progress(bins[: last + 1], index, born, 3 * lasted)
     if len(progress.lags) < LEAST_BINS or not progress.lags[-3] > 0:
         return None
     # A high power with an onset before the machine was new stands for wear that grows exponentially.
@@ -75,9 +77,7 @@ def run_up(bins: Array, width: int, first: int = 0, born: float = 0) -> Array | 
     chances = np.exp(curves.fit[:, WORN])
     length = np.exp(np.average(np.log(curves.lengths), weights=chances.sum(axis=1)))
     power = np.exp(np.average(np.log(POWERS[WORN]), weights=chances.sum(axis=0)))
-    weights = progress.weights(index)
-    centred = weights * (shape - np.average(shape, weights=weights))
-    ends = centred @ progress.departures / (centred @ shape)
+    ends = progress.growth(index, curves)
     ends[np.isnan(progress.bins[-LEAST_BINS:, TIMES : TIMES + width]).all(axis=0)] = np.nan
     row = np.array([length, np.clip(power, 1, POWERS[-1]), progress.age, *ends], np.float32)
     return row if are_sound(row[None])[0] else None
@@ -90,8 +90,10 @@ def _failure(departures: Array, counts: Array) -> int:
     if not len(off):
         return -1
     last = int(off[-1])
-    if last and sizes[last] < sizes[last - 1] / 2:  # That bin has the repair in it.
-        return last - 1
+    # The last of them may hold the repair, or a machine that has already given up.
+    recent = sizes[max(last + 1 - _LATEST, 0) : last + 1]
+    if fallen := int(np.argmax(recent[::-1] >= np.median(recent) / 2)):
+        return last - fallen
     hidden_by_noise = (
         sizes[last:].mean() > max(sizes[last] / 2, _LEAST_DEPARTURE) and sizes[-1] > sizes[last] / 3
     )

@@ -202,4 +202,5 @@ class Trail:
                 most = fmax(most, 1)
             size: cython.double = fmin(fabs(old[column]), fabs(new[column]))
             most = fmax(most, fabs(new[column] - old[column]) / (chance + size / 4))
-        self._contrasts[place] = (1 + most) * (1 + most)
+        most = fmin(1 + most, 12)  # or erratic readings would take every bin
+        self._contrasts[place] = most * most

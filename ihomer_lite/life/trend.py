@@ -10,10 +10,10 @@ from ihomer_lite.life.trail_kernel import CALENDAR, COUNT, END, MIDDLE
 from ihomer_lite.state import Array
 
 _LEAST_BINS, _LATEST = 10, 4
-_CYCLES = 2 * 86400  # In less time than this, a morning cannot be told from a trend.
+_CYCLES = 2 * 86400  # It takes this long to learn how far readings swing each day.
 _CLEAR = 4  # times the scatter of the readings, by which they must have moved
-# How far ahead a trend is believed, in times its own length: before such cycles are known, and afterwards.
-_REACH = (2, 10)
+_MORNING = 14 * 3600  # no daily cycle rises for longer
+_REACH = 10  # how far ahead a trend is believed, in times the running that it was fitted to
 _CHANGE_OF_PACE = 0.25  # The logarithm of the time left is this much less sure than the fit.
 _DRAWS = np.array([NormalDist().inv_cdf((step + 0.5) / 9) for step in range(9)])
 
@@ -30,7 +30,7 @@ def time_to_limit(bins: Array, means: Array, squares: Array, limit: float) -> Es
     values = 1 - (limit - means[read]) / way
     noise = np.median(np.abs(np.diff(values[-3 * _LEAST_BINS :])))
     watched = bins[-1, CALENDAR] - bins[:, CALENDAR]
-    first = min(last_fall(values, 3 * noise / np.sqrt(bins[:, COUNT])), int(np.argmax(watched <= _CYCLES)))
+    first = min(last_fall(values, 3 * noise / np.sqrt(bins[:, COUNT]), 1), int(np.argmax(watched <= _CYCLES)))
     values, within, counts, lags = (
         values[first:],
         within[first:],
@@ -51,8 +51,14 @@ def time_to_limit(bins: Array, means: Array, squares: Array, limit: float) -> Es
         or latest < fitted[-_LATEST] - 3 * scatter
     ):
         return None
+    if watched[0] < _CYCLES and watched[first + np.argmax(fitted > fitted[0] + scatter)] < _MORNING:
+        # A swing that is half way to the limit, and has not begun to slow, will get there.
+        lately = lags <= max(lags[0] / 8, lags[-_LATEST])
+        slowing = np.average((values - fitted)[lately], weights=counts[lately])
+        if fitted[-1] < (1 + fitted[0]) / 2 or slowing < -scatter / 2:
+            return None
     estimate = _crossing(curves, scatter)
-    return estimate if estimate.left <= _REACH[int(watched[0] >= _CYCLES)] * lags[0] else None
+    return estimate if estimate.left <= _REACH * lags[0] else None
 
 
 def _crossing(curves: Curves, scatter: float) -> Estimate:

@@ -17,7 +17,7 @@ from agent.monitor.saving import Table, pack
 from ihomer_lite import Extra
 from ihomer_lite.life import RunUps, Trail, run_up
 from ihomer_lite.life.run_ups import FIGURES, MOST_RUN_UPS, are_sound
-from ihomer_lite.life.trail_kernel import END, STAMP
+from ihomer_lite.life.trail_kernel import END, STAMP, TIMES
 
 _PUSHED = ""  # the key of each run-up that came in a model
 _NAME_BYTES = 64  # allowed for a run-up's key and faults
@@ -101,12 +101,16 @@ class RunUpSet:
             else:
                 self._repairs.append((end, frozenset(_faults(label).split("\n"))))
             if has_failed:
-                key = blake2b(pack((label, start, end, end > now)), digest_size=8).hexdigest()
+                key = blake2b(
+                    pack((self._journal.entries[label.id], start, end > now)), digest_size=8
+                ).hexdigest()
                 self._own[label.id], sources[key] = key, (label, partial(self._cut, label, start, end))
         return sources
 
     def _cut(self, label: Label, start: float, end: float) -> Floats | None:
-        bins = self._trail.bins
+        bins, stretch = self._trail.bins.copy(), self._journal.entries[label.id].stretch
+        for name in set(stretch.others if stretch else ()).intersection(self._channels):
+            bins[:, TIMES + self._channels.index(name)] = 0  # It showed another trouble.
         first = max(_bins_to(bins, start) - 1, 0)
         return run_up(bins[: _bins_to(bins, end)], len(self._channels), first, self.born(_faults(label), end))
 

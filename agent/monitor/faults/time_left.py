@@ -173,15 +173,16 @@ class TimeLeft:
     def _from_run_ups(self, bins: Floats) -> list[Estimate]:
         if not self._run_ups.kept.keys:
             return []
-        latest = bins[-LEAST_BINS:, TIMES : TIMES + len(self._channels)]
-        forecasts, now = self._fitted(latest), np.nan_to_num(latest).mean(axis=0)
-        likest = max(forecasts, key=lambda faults: forecasts[faults].resemblance(now), default=None)
         found = [
-            forecast.estimate(bins, self._run_ups.born(faults), troubled=troubled)
-            for faults, forecast in forecasts.items()
-            if (troubled := self._troubled and faults == likest) or forecast.wears_out
+            (forecast.wears_out, *told)
+            for faults, forecast in self._fitted(
+                bins[-LEAST_BINS:, TIMES : TIMES + len(self._channels)]
+            ).items()
+            if (self._troubled or forecast.wears_out)
+            and (told := forecast.estimate(bins, self._run_ups.born(faults), troubled=self._troubled))
         ]
-        return [estimate for estimate in found if estimate]
+        likest = max((likeness for _, likeness, _ in found), default=0)
+        return [estimate for wears_out, likeness, estimate in found if wears_out or likeness == likest]
 
     def _fitted(self, latest: Floats) -> dict[str, Forecast]:
         """A channel that has fallen silent must not pass for a sound one."""
