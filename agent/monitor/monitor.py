@@ -52,7 +52,7 @@ class Monitor:
         )
         self._signals, self._baseline, self._faults = parts.signals, parts.baseline, parts.faults
         self._alarm_set, self._baseline_alarms = parts.alarm_set, parts.baseline_alarms
-        self._journal = parts.journal
+        self._journal, self._life = parts.journal, parts.life
         self._silent_for = self._wall_time = 0.0
 
     @property
@@ -141,8 +141,8 @@ class Monitor:
     @property
     def lessons_revision(self) -> int:
         """Rises whenever its `lessons` may have changed."""
-        stages = self._faults, getattr(self._pipeline, "life", None)
-        return self._journal.revision + sum(getattr(stage, "lessons_revision", 0) for stage in stages)
+        named = self._faults.lessons_revision if self._faults else 0
+        return self._journal.revision + named + self._life.lessons_revision
 
     def lessons(self) -> Iterator[Lesson]:
         """What its own orders have taught, newest first."""
@@ -155,7 +155,7 @@ class Monitor:
         if not (self._history and entry) or entry.retracted or not any(entry.label.labels.values()):
             return None
         rows = getattr(self._faults, "lesson_rows", lambda _: None)(label_id)
-        run_up = getattr(getattr(self._pipeline, "life", None), "run_up", lambda _: None)(label_id)
+        run_up = self._life.run_up(label_id)
         return lesson_of(entry.label, self._history.episode(label_id).features, rows, run_up)
 
     def why_no_lesson(self, label_id: str) -> str:
@@ -168,14 +168,16 @@ class Monitor:
     def borrow(self, lessons: Iterable[Lesson], withdrawn: Iterable[str] = ()) -> bool:
         """Learn other machines' lessons, and forget those with the keys `withdrawn`. False if it had."""
         if changed := self.borrowed.change(lessons, withdrawn):
-            for stage in filter(None, (self._faults, getattr(self._pipeline, "life", None))):
-                stage.catch_up()
+            if self._faults:
+                self._faults.catch_up()
+            self._life.catch_up()
         return changed
 
     def finish_training(self) -> None:
         """Learn at once what would be spread over the next frames, for when none will come."""
         if self._faults:
             self._faults.finish_training()
+        self._life.catch_up()
 
     def acknowledge(self, alarm: str | None) -> list[Event]:
         """One alarm, or with None all of them."""
@@ -231,6 +233,7 @@ class Monitor:
         if not self._faults:
             raise InputError(f"the asset has no labels, and the model has {', '.join(model.labels)}")
         self._faults.adopt(model)
+        self._life.adopt(model.extras)
 
     def state(self) -> AssetState:
         active = [name for name, alarm in self._alarm_set.alarms.items() if alarm.active]
@@ -248,6 +251,7 @@ class Monitor:
             ("learning", progress < 1 or self._baseline_alarms.unfamiliar),
             ("normal", True),
         ]
+        left, low, high = (None if math.isnan(time) else time for time in self._life.latest)
         return AssetState(
             condition=next(condition for condition, holds in conditions if holds),
             frames=self.frames,
@@ -266,6 +270,9 @@ class Monitor:
                 for name, alarm in self._alarm_set.alarms.items()
                 if not (alarm.acknowledged or alarm.shelved_for)
             ],
+            life_left=left,
+            life_left_low=low,
+            life_left_high=high,
         )
 
     def trend(self) -> Trend | None:
@@ -337,4 +344,5 @@ class Monitor:
         self._baseline.note_faults(self._journal.faults())
         if self._faults:
             self._faults.catch_up(answering=label_id)
+        self._life.catch_up()
         return True

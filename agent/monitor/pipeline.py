@@ -23,6 +23,7 @@ from agent.monitor.faults.journal import Journal
 from agent.monitor.faults.learnt import Learnt
 from agent.monitor.faults.model import FaultModel
 from agent.monitor.faults.naming import Naming
+from agent.monitor.faults.time_left import TimeLeft
 from agent.monitor.frames import Codes, Floats, Frames
 from agent.monitor.outcome import Outcome
 from agent.monitor.saved_watch import SavedWatch, load_watch
@@ -76,12 +77,15 @@ class Pipeline:
             self.faults = FaultModel(
                 settings, inputs, naming, self.journal, borrowed, history, label_delay, learning
             )
+        self.life = TimeLeft(settings, self.journal, borrowed, self.faults, watch.life if watch else None)
         self.failures = Failures()
 
     def saved(self) -> SavedWatch:
         stages = self.signals.saved(), self._features.saved(), self.baseline.saved()
-        naming = (self._departures.saved(), self.faults.naming.saved()) if self.faults else ()
-        return SavedWatch(self.frames, self._last_shift, *stages, *naming)
+        departures, naming = (
+            (self._departures.saved(), self.faults.naming.saved()) if self.faults else (None, None)
+        )
+        return SavedWatch(self.frames, self._last_shift, *stages, departures, naming, self.life.saved())
 
     def process(self, frames: Frames, on_failure: OnFailure | None) -> Outcome:
         checked, clock = self.signals.check(frames), self.signals.clock
@@ -151,13 +155,15 @@ class Pipeline:
             attempt(
                 "history", self._remember, self._history, judgement, features, described, baseline_id, alarmed
             )
+        life_left = attempt("time left", self.life.follow, judgement, raised[:, abnormal])
         self.frames = first + len(frames)
         self.baseline_alarms.follow(explain, judged=judgement.judged and frames.phases[-1] == STEADY)
         if judged:
             events += attempt("baseline", self._settle, regime, float(frames.ts[-1])) or []
         attempt("history", self._review_orders, float(frames.ts[-1]))
         running = frames.phases != STOPPED
-        life_left = np.full((len(frames), 3), np.nan)
+        if life_left is None:
+            life_left = np.full((len(frames), 3), np.nan)
         found = raised[:, abnormal], running, judgement.severity, frames.readings, life_left
         return Outcome(events, frames.stamps, *named, *found)
 
@@ -211,6 +217,7 @@ class Pipeline:
             self.baseline.note_faults(self.journal.faults())
             if self.faults:
                 self.faults.catch_up()
+            self.life.catch_up()
 
     def _drifts(self, frames: Checked, shifts: list[tuple[int, list[str]]]) -> list[Event]:
         found: list[tuple[int, Any, list[str], str]] = []

@@ -5,6 +5,7 @@ import msgspec
 from agent.monitor.baseline.format1 import OldBaseline, migrate
 from agent.monitor.baseline.saved_baseline import SavedBaseline
 from agent.monitor.faults.naming import SavedNaming
+from agent.monitor.faults.time_left import SavedTimeLeft
 from agent.monitor.saving import Table, format_of, pack, unpack
 from agent.monitor.settings import MonitorSettings
 from agent.monitor.signals.checks import SavedSignals
@@ -25,6 +26,7 @@ class SavedWatch(_Stages):
     baseline: SavedBaseline
     departures: Table | None = None
     naming: SavedNaming | None = None
+    life: SavedTimeLeft | None = None
 
     def packed(self) -> bytes:
         return pack(self, FORMAT)

@@ -7,6 +7,7 @@ import numpy as np
 from agent.monitor.faults.alignment import ALIGNED, Alignment
 from agent.monitor.faults.departures import SUFFIXES, Departures
 from agent.monitor.faults.history import Rows
+from agent.monitor.faults.run_up_set import share_of
 from agent.monitor.frames import Floats
 from agent.monitor.settings import MonitorSettings
 from ihomer_lite import LEARNERS, Learner, StoredModel
@@ -16,7 +17,7 @@ from ihomer_lite.stages.signatures.recent_kernel import DEPARTURE, LEVEL, ROUGHN
 # A wide asset's model sees fewer parts of each channel's description, so as to leave room for stored rows.
 _CHOICES = ([DEPARTURE, LEVEL, SIZE, ROUGHNESS], [LEVEL, ROUGHNESS], [LEVEL])
 _MOST_FEATURES = 2048
-_MOST_SIGNATURE_BYTES, _MOST_LIFE_BYTES = 2**20, 2**18
+_MOST_SIGNATURE_BYTES = 2**20
 
 
 class Inputs:
@@ -63,7 +64,7 @@ class Inputs:
     def with_room(self, model: Learner) -> Learner:
         """For its signatures and its run-ups, as far as the budget allows."""
         with suppress(ValueError):
-            return model.with_room(self.signature_bytes + min(model.memory_budget // 16, _MOST_LIFE_BYTES))
+            return model.with_room(self.signature_bytes + share_of(model.memory_budget))
         return model
 
     def of_frames(

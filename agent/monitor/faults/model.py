@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from agent.monitor.saving import Table
 from agent.monitor.settings import MonitorSettings
 from agent.monitor.signals.checks import Checked
 from agent.monitor.signals.gate_kernel import STEADY
-from ihomer_lite import LEARNERS, LateLabels, Learner, StoredModel
+from ihomer_lite import LEARNERS, Extra, LateLabels, Learner, StoredModel
 from ihomer_lite.checkpoint import DamageError
 
 _RETRY_FRAMES = 32
@@ -49,14 +50,14 @@ class FaultModel:
             history,
         )
         self._earlier_revisions = 0  # of the models that this one replaced
-        self._fresh, self._streamed = True, 0
+        self._fresh, self._streamed, self._carried = True, 0, 0
         model, trainer = unpacked(saved)
         self._start(self._fitted(model), trainer)
 
     @property
     def revision(self) -> int:
         planned = self._trainer.reports.revision + self._trainer.revision if self._trainer else 0
-        return self._earlier_revisions + self.model.rows_learnt + planned
+        return self._earlier_revisions + self.model.rows_learnt + planned + self._carried
 
     @property
     def lessons_revision(self) -> int:
@@ -123,6 +124,15 @@ class FaultModel:
         if self._trainer and earlier:
             self._trainer.reports = earlier.reports
             self._trainer.inherit(self.model)
+
+    def carry(self, extra: Extra) -> None:
+        """Put `extra` in the model, if its budget allows."""
+        if (roomy := self._inputs.with_room(self.model)) is not self.model:
+            self._earlier_revisions += self.model.rows_learnt + 1
+            self._use(roomy)
+        with suppress(ValueError):
+            self.model.attach(extra)
+            self._carried += 1
 
     def report(self, label_id: str) -> LabelReport:
         """What a label in the journal has taught so far, and what it does to the baseline."""

@@ -11,11 +11,12 @@ from agent.monitor.baseline.judgement import Judgement
 from agent.monitor.faults.borrowed import Borrowed
 from agent.monitor.faults.journal import Journal
 from agent.monitor.faults.model import FaultModel
-from agent.monitor.faults.run_up_set import RunUpSet, are_same, share_of
+from agent.monitor.faults.run_up_set import RunUpSet, are_same
 from agent.monitor.frames import Floats
 from agent.monitor.saving import Table
 from agent.monitor.settings import MonitorSettings
 from agent.monitor.signals.gate_kernel import STEADY
+from agent.monitor.signals.sensors_kernel import STUCK
 from ihomer_lite import Extra
 from ihomer_lite.life import Estimate, Forecast, RunUps, Trail, time_to_limit
 from ihomer_lite.life.curves import LEAST_BINS
@@ -117,7 +118,7 @@ class TimeLeft:
         frames, trail, start = judgement.frames, self._trail, 0
         steps = judgement.steps[: len(frames)]
         timing = frames.ts, frames.steady_time, frames.elapsed, steps, frames.phases, STEADY
-        departures = judgement.departures() if self._channels else frames.readings[:, :0]
+        departures = _departures(judgement) if self._channels else frames.readings[:, :0]
         found = np.empty((len(frames), 3))
         found[:] = self.latest
         while (row := trail.add(start, self._due, *timing, departures, frames.readings)) < len(found):
@@ -158,7 +159,7 @@ class TimeLeft:
         kept, carried = self._run_ups.kept, faults.model.extra(RunUps)
         # Room is made as soon as an order is open, since that cannot be done between two frames of a batch.
         if not are_same(kept, carried) if carried else kept.keys or self._run_ups.due_at < math.inf:
-            faults.carry(kept, share_of(faults.model.memory_budget))
+            faults.carry(kept)
 
     def _estimated(self) -> Estimate:
         bins = self._trail.bins
@@ -203,3 +204,13 @@ class TimeLeft:
             for column, side, bound in self._limits
         ]
         return [estimate for estimate in found if estimate]
+
+
+def _departures(judgement: Judgement) -> Floats:
+    """In spreads, and not compressed as the fault model's are, since the shape of their growth counts."""
+    frames, limits = judgement.frames, judgement.limits
+    if not judgement.judged:
+        return np.full(frames.readings.shape, np.nan)
+    found = (frames.readings - judgement.expected) / np.where(limits.judged, limits.spread, np.nan)
+    found[frames.health >= STUCK] = np.nan
+    return found
