@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ihomer_lite.signatures import Signatures, taken
-from ihomer_lite.stages.signatures.direction_kernel import Directions
+from ihomer_lite.stages.signatures.direction_kernel import KINDS, Directions
 from ihomer_lite.stages.signatures.naming_kernel import name
 from ihomer_lite.stages.signatures.process_kernel import Processes
 from ihomer_lite.stages.signatures.recent_kernel import symptoms
@@ -61,7 +61,8 @@ class Namer:
     def resemblance(self, described: Array) -> tuple[Array, Array, Array]:
         """For each row: the faults' chances by process, how well one fits, and chances by direction."""
         rows = described if self._places is None else taken(described, self._places)
-        by_process, by_direction = np.zeros((2, len(rows), len(self.columns)))
+        by_process = np.zeros((len(rows), len(self.columns)))
+        by_direction = np.zeros((len(rows), KINDS, len(self.columns)))
         fits, shown = np.zeros(len(rows)), np.empty((len(rows), 2 * rows.shape[2]))
         self._processes.follow(rows, self.state.shares[0], self.state.moments, by_process, fits)
         symptoms(rows, shown)

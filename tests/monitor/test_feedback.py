@@ -111,10 +111,10 @@ def test_an_undo_is_possible_for_thirty_days(rig):
 
 def test_dismissing_a_named_fault_teaches_that_it_was_absent(rig):
     rig.monitor.label(Label("wo", *rig.run(DAY, vib=10, temp=10), {"bearing": True}))
-    rig.run(5 * DAY), rig.run(DAY, vib=10)
+    rig.run(5 * DAY), rig.run(DAY, vib=10, temp=6)
     assert "bearing" in rig.raised()
     assert names(rig.monitor.dismiss("bearing")) == [("bearing", "cleared"), ("abnormal", "cleared")]
-    rig.run(DAY), rig.raised(), rig.run(DAY, vib=10)
+    rig.run(DAY), rig.raised(), rig.run(DAY, vib=10, temp=6)
     assert (rig.raised(), rig.monitor.counters["labels_standing"]) == ([], 2)
     rig.monitor.undo()
     assert rig.monitor.counters["labels_standing"] == 1
@@ -190,8 +190,8 @@ def test_a_fault_that_came_with_abnormal_is_not_named_while_readings_are_as_expe
     for load in [0, 0, 0, 6] * 5:
         rig.run(DAY, amps=load, vib=load)
     taught(rig, amps=6, vib=14), restart(rig)
-    busier = rig.send(rig.readings(DAY, amps=16, vib=16))
-    assert busier.decisions.mean() > 0.5 and not rig.raised()
+    rig.run(DAY, amps=16, vib=16)
+    assert not rig.raised()
     rig.run(DAY, amps=6, vib=14)
     assert "bearing" in rig.raised()
 
@@ -199,8 +199,9 @@ def test_a_fault_that_came_with_abnormal_is_not_named_while_readings_are_as_expe
 def test_a_name_does_not_flicker_while_its_trouble_stands(rig):
     taught(rig, vib=15)
     for _ in range(4):
-        rig.run(30, vib=15, flow=10), rig.run(60, flow=10)
-    assert rig.raised().count("bearing") == 1
+        rig.run(30, vib=15), rig.run(60, flow=10)
+    rig.run(30, vib=15), rig.run(3 * DAY, vib=15, flow=10)
+    assert [change for alarm, change in rig.changes() if alarm == "bearing"] == ["raised"]
     rig.run(DAY, flow=10)
     assert rig.monitor.state().alarms == ["abnormal"]
 

@@ -100,14 +100,13 @@ def test_an_order_that_was_compared_with_a_fault_is_learnt_again_once_that_is_re
     assert names(rig, BEARING) == ["bearing"]
 
 
-def test_a_false_name_that_stands_for_good_does_not_keep_an_order_waiting():
+def test_an_order_for_sound_running_on_a_young_asset_keeps_no_other_waiting():
     rig = Rig(Monitor(settings(labels=["bearing", "leak"]), SqliteHistory(None, 2**22)))
     span = rig.run(100, **BEARING)
     send(rig, "wrong", *rig.run(20), leak=True), rig.run(500)
-    assert rig.monitor.state().alarms == ["leak"]
-    assert send(rig, "wo", span[0], span[1] + 40 * 60).outcome == "pending"
-    rig.run(600)
-    assert ("wo", "taught") in later(rig)
+    assert "leak" not in rig.monitor.state().alarms
+    send(rig, "wo", span[0], span[1] + 40 * 60), rig.run(600)
+    assert names(rig, BEARING) == ["bearing"]
 
 
 def test_a_start_that_is_no_date_is_refused():

@@ -40,7 +40,7 @@ def test_one_work_order_names_the_fault_when_it_returns_and_not_before(baseline,
     taught(rig, frames=frames)
     rig.raised(), rig.run(2000)
     assert rig.raised() == []
-    assert rig.monitor.model.rows_learnt < 600
+    assert rig.monitor.model.rows_learnt < 1000  # taught once, or again when its end was found
     assert names(rig, BEARING) == ["bearing"]
     assert names(rig, LEAK) == []
 

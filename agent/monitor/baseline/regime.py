@@ -172,6 +172,9 @@ class RegimeBaseline:
     def note_orders(self, before: dict[str, Interval], age: float) -> None:
         self._file(age)
         self.orders.note(before)
+        if (first := self._saved.first) and self._reference.begun:  # Its estimate may have been the fault's.
+            first.refer(self._reference, self._settings.windows, final=False)
+            self.revision += 1
 
     def follow_orders(self, age: float, *, mended: bool) -> list[str]:
         """Fit again without the known faults. Returns the channels that must start afresh for that.

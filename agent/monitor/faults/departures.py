@@ -11,6 +11,7 @@ from agent.monitor.baseline.baseline import Baseline
 from agent.monitor.baseline.expectation import CONDITIONS
 from agent.monitor.baseline.judgement import Judgement
 from agent.monitor.baseline.reference import Reference
+from agent.monitor.baseline.regime import RegimeBaseline
 from agent.monitor.faults.history import Rows
 from agent.monitor.frames import Floats
 from agent.monitor.saving import Table
@@ -44,7 +45,7 @@ class Departures:
     def __init__(self, settings: MonitorSettings, baseline: Baseline, saved: Table | None) -> None:
         self.channels, self._baseline = settings.numeric_signals, baseline
         self.names = [channel + suffix for suffix in SUFFIXES for channel in self.channels]
-        numeric, self._signals = set(self.channels), len(settings.signals)
+        numeric, self._signals = set(self.channels), settings.signals
         self._columns = np.flatnonzero([name in numeric for name in settings.signals])
         self._spans = np.array([settings.windows.get(name, SPAN) for name in self.channels], float)
         self._state = saved.under(self.channels) if saved else self._blank_state()
@@ -65,9 +66,9 @@ class Departures:
         return self._described(found, judgement.frames.phases == STEADY, self._state)
 
     def of(self, rows: Rows) -> Floats:
-        """Past frames. Those that were stored without departures get them from the baseline as it is now."""
+        """Past frames. Those that no sound baseline judged get their departures from it as it is now."""
         described = rows.features.under(self.names).reshape(len(rows), PARTS, len(self.channels))
-        lacking = np.isnan(described).all(axis=(1, 2))
+        lacking = self.are_lacking(rows)
         for baseline_id in np.unique(rows.baseline_ids[lacking]):
             own = np.flatnonzero(lacking & (rows.baseline_ids == baseline_id))
             own = own[rows.ts[own].argsort(kind="stable")]
@@ -77,8 +78,24 @@ class Departures:
             described[own] = self._described(found, counted, state)
         return described
 
+    def are_lacking(self, rows: Rows) -> np.ndarray:
+        lacking: np.ndarray = np.isnan(rows.features.under(self.names[: len(self.channels)])).all(axis=1)
+        for number, regime in self._baseline.regimes.items():
+            own = self._baseline.baseline_id(number)
+            lacking |= (rows.baseline_ids == own) & (rows.ts <= self._sound_since(regime, own))
+        return lacking
+
     def saved(self) -> Table:
         return Table(self.channels, self._state)
+
+    def _sound_since(self, regime: RegimeBaseline, baseline_id: int) -> float:
+        """The time from which no channel was judged by a baseline that had been learnt from a fault."""
+        baseline = self._baseline
+        relearnt = np.isin(self._signals, list(baseline.references[baseline_id].former))
+        if regime.unsound or (relearnt & (regime.state.judged == 0)).any():
+            return np.inf
+        ago = baseline.age - regime.state.learnt_at[relearnt].max(initial=-np.inf)
+        return float(baseline.now - ago)
 
     def _blank_state(self) -> Floats:
         return np.full((PARTS, len(self.channels)), np.nan)
@@ -103,9 +120,10 @@ class Departures:
         for number, regime in baseline.regimes.items():
             if baseline.baseline_id(number) == baseline_id and (fit := regime.saved().fit):
                 # As if the machine had long run in each frame's conditions.
-                conditions = np.ones((len(readings), CONDITIONS, self._signals + 1))
+                conditions = np.ones((len(readings), CONDITIONS, len(self._signals) + 1))
                 conditions[:, :, columns] = readings[:, None]
                 expected, novelty = fit.expectation(conditions)
                 exact = (readings - expected[:, columns]) / fit.limits.spread[columns] / novelty[:, None]
                 found = np.where(fit.limits.judged[columns] > 0, exact, found)
+                found[:, np.isin(self.channels, regime.unsound)] = np.nan
         return found

@@ -127,6 +127,9 @@ class EpisodeRows:
         described[:, :, np.isin(departures.channels, self._others(label_id))] = np.nan
         return described
 
+    def is_worked_out(self, label_id: str) -> bool:
+        return bool(self._inputs.departures.are_lacking(self._history.episode(label_id)).any())
+
     def _kept(self, label_id: str) -> Rows:
         rows = self._history.episode(label_id)
         return rows.where(rows.ts.argsort(kind="stable"))

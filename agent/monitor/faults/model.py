@@ -97,11 +97,11 @@ class FaultModel:
 
     def may_read_history(self, labels: Floats) -> bool:
         """Whether frames with these labels could make it plan, which reads the history."""
-        # A baseline that is completed among them gives the signatures a new health to be set against.
-        may_complete = self.naming.active and not all(
-            each.judging for each in self._alignment.baseline.regimes.values()
-        )
-        return bool(self._trainer and (may_complete or self._trainer.may_plan(labels)))
+        if not (trainer := self._trainer):
+            return False
+        # A first baseline that is completed among them gives the episodes a new health to be set against.
+        learning = self.naming.active and any(x.unjudged for x in self._alignment.baseline.regimes.values())
+        return learning or trainer.is_outdated(self.model) or trainer.may_plan(labels)
 
     def adopt(self, model: Learner | StoredModel) -> None:
         problems = [
@@ -170,7 +170,7 @@ class FaultModel:
         """Do this frame's share of slow work. Returns how many of the frames may pass before the next."""
         trainer = self._trainer
         if trainer:
-            trainer.behind |= trainer.lacks_present_health(self.model)
+            trainer.behind |= trainer.is_outdated(self.model)
             due = trainer.behind or self._alignment.baseline.now >= trainer.plan_at
             if due and (frame % _RETRY_FRAMES == 0 or self._fresh):
                 self.catch_up()

@@ -10,6 +10,7 @@ from agent.monitor.faults.orders import Orders, reported
 from agent.monitor.frames import Floats
 from ihomer_lite.naming import Namer
 from ihomer_lite.signatures import Signatures
+from ihomer_lite.stages.signatures.direction_kernel import ALONE, IN_PAIR
 
 _MOST_KEPT = 16
 
@@ -82,5 +83,7 @@ def _named(signatures: Signatures, channels: list[str], described: Floats) -> fr
     if not signatures.keys:
         return frozenset()
     by_process, fits, by_direction = Namer(signatures, channels, signatures.labels).resemblance(described)
-    clear = (np.maximum(by_process, by_direction * (1 - fits[:, None])) > 0.7).mean(axis=0) > 0.5
+    clear = (
+        np.maximum(by_process, by_direction[:, [ALONE, IN_PAIR]].max(axis=1) * (1 - fits[:, None])) > 0.7
+    ).mean(axis=0) > 0.5
     return frozenset(signatures.labels[label] for label in np.flatnonzero(clear))

@@ -1,6 +1,7 @@
 """Keeps the fault model in step with the labels that stand, a slice of rows per frame."""
 
 import math
+import zlib
 from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
@@ -40,7 +41,7 @@ class SavedTrainer(msgspec.Struct):
     telling: dict[str, bytes] = {}  # for each of the asset's own orders, a bit for each of its kept rows
     borrowed: list[str] = []  # those of `taught` that came from other machines
     companions: dict[str, list[str]] = {}
-    baselines: int = -1  # how many had been completed when health was last taught
+    baselines: int | None = None  # a checksum of those that were complete when it last planned
     drift: OrderDrift = msgspec.field(default_factory=OrderDrift)
     reports: LabelReports = msgspec.field(default_factory=LabelReports)
 
@@ -68,21 +69,22 @@ class LabelTrainer:
         self.reports = saved.reports.copy()
         self.behind = True  # whether some label may not have been planned yet
         self.plan_at = math.inf  # the time at which to plan again even so
-        self.revision = 0
+        self.revision, self._checksum = 0, (-1, 0)
 
     @property
     def busy(self) -> bool:
         return len(self._training_rows) > 0
 
     def may_plan(self, labels: Floats) -> bool:
-        pending = self._journal.entries or self._borrowed.headings or self._taught or self._baselines >= 0
+        pending = self._journal.entries or self._borrowed.headings or self._taught
         if self.plan_at < math.inf or (self.behind and (pending or self.frames.unanswered.any())):
             return True
         return self.frames.may_need_health(labels)
 
-    def lacks_present_health(self, model: Learner) -> bool:
-        """Whether a baseline has been completed since the signatures were last set against sound running."""
-        return model.extra(Signatures) is not None and self._baselines != self._completed_baselines()
+    def is_outdated(self, model: Learner) -> bool:
+        """Whether a first baseline has been completed or given up since episodes were set against health."""
+        has_episodes = bool(self._telling) or model.extra(Signatures) is not None
+        return has_episodes and self._baselines != self._present_baselines()
 
     def inherit(self, model: Learner) -> None:
         """Take over a pushed model. No label of this asset can take back what it knows."""
@@ -98,9 +100,11 @@ class LabelTrainer:
         standing = {label.id: label for label in orders.standing}
         withdrawn = [label for label in self._taught.values() if self._is_withdrawn(label, standing)]
         withdrawn += self._completed(now)
+        if self.is_outdated(model):
+            withdrawn += [label for label in self._before_baseline(orders) if label not in withdrawn]
         blocked: list[Label] = []
         crowded = not withdrawn and len(self._training_rows) > _MOST_QUEUED_ROWS
-        due = self._untaught(orders) or self.frames.unanswered.any() or self.lacks_present_health(model)
+        due = self._untaught(orders) or self.frames.unanswered.any() or self.is_outdated(model)
         if (withdrawn or due) and not crowded:
             model, blocked = self._queue(self._suited(model, orders), orders, withdrawn)
 
@@ -159,8 +163,12 @@ class LabelTrainer:
     def _orders(self) -> Orders:
         return Orders(self._journal, self._borrowed, self._layout.faults, self._drift.superseded)
 
-    def _completed_baselines(self) -> int:
-        return sum(reference.frozen for reference in self._inputs.alignment.baseline.references.values())
+    def _present_baselines(self) -> int:
+        baseline = self._inputs.alignment.baseline
+        if self._checksum[0] != baseline.revision:
+            complete = [(key, each.final) for key, each in baseline.references.items() if each.final]
+            self._checksum = baseline.revision, zlib.crc32(msgspec.msgpack.encode(complete))
+        return self._checksum[1]
 
     def _is_withdrawn(self, taught: Label, standing: dict[str, Label] | None) -> bool:
         if standing is not None and (taught.id in self._not_own or taught.id in self._drift.superseded):
@@ -170,6 +178,11 @@ class LabelTrainer:
             return False
         revised = finding is not None and finding.is_outdated(taught, entry.stretch)
         return entry.retracted or entry.label != taught or revised
+
+    def _before_baseline(self, orders: Orders) -> list[Label]:
+        """The orders whose departures had to be worked out afterwards, and may now come out otherwise."""
+        taught = [label for label in orders.own if label.id in self._telling][-MOST_EPISODES:]
+        return [label for label in taught if self._episodes.is_worked_out(label.id)]
 
     def _untaught(self, orders: Orders) -> list[Label]:
         return [label for label in orders.standing if self._taught.get(label.id) != label]
@@ -234,7 +247,7 @@ class LabelTrainer:
                 signatures = self._signed(signatures, episode, orders, health)
                 blocks.append(self._teach(episode, orders))
             doubted = reported(*passed_over) - reported(*(episode.label for episode in episodes))
-            wanted = self.frames.unanswered | bool(episodes or stale or self.lacks_present_health(model))
+            wanted = self.frames.unanswered | bool(episodes or stale or self.is_outdated(model))
             if (absent := wanted & ~np.isin(faults, list(doubted))).any():
                 sound = self._layout.rows(health.features, ALIGNED, np.where(absent, 0, np.nan))
                 blocks += [sound] * (1 + len(episodes) // 4)
@@ -242,7 +255,7 @@ class LabelTrainer:
             if signatures.faults.any() and not (passed_over and HEALTH in signatures.keys):
                 channels, sound = self._inputs.departures.channels, health.described
                 signatures = signatures.with_episode(HEALTH, (), channels, sound, sound)
-        self._baselines, self._companions = self._completed_baselines(), orders.companions
+        self._baselines, self._companions = self._present_baselines(), orders.companions
         if blocks:
             rows = np.vstack([self._training_rows, *blocks])
             # A fixed stride of the golden ratio mixes the blocks evenly, with no random state to save.

@@ -9,15 +9,22 @@ from cython.cimports.libc.math import exp, fabs, isnan
 
 from ihomer_lite.state import Array
 
-#: A symptom may be off by so many spreads, by this share of itself, and by this share of the largest.
+#: A symptom may be off by so many spreads, by this share of itself, and by this share of the largest one.
 NOISE = cython.declare(cython.double, 1.2)
-OWN_SHARE = cython.declare(cython.double, 0.4)
+OWN_SHARE = cython.declare(cython.double, 0.5)
 LARGEST_SHARE = cython.declare(cython.double, 0.1)
 #: In squared errors: what each direction in an explanation adds, and what an unknown trouble costs.
 PRICE = cython.declare(cython.double, 4)
 UNKNOWN = cython.declare(cython.double, 11)
 #: Only so many of the best single directions are tried with a second.
 PAIRED = cython.declare(cython.int, 3)
+#: A symptom leads a direction if it is this share of the largest, and is evident at so many spreads.
+LEADING = cython.declare(cython.double, 0.5)
+EVIDENT = cython.declare(cython.double, 3)
+
+#: The chance of a fault alone; with another; and 1 if its symptoms are among those of an unknown trouble.
+ALONE, IN_PAIR, AMONG_UNKNOWN = range(3)
+KINDS = 3
 
 
 @cython.final
@@ -27,27 +34,49 @@ class Directions:
     faults: cython.uchar[:, ::1]
     symptoms: cython.double[::1]
     weights: cython.double[::1]
+    floor: cython.double
+    best: cython.double
     singles: cython.double[:, ::1]  # the cost, and the two sums of the least squares
-    least: cython.double[:, ::1]  # the least cost without each fault, and with it
+    least: cython.double[:, ::1]  # the least cost without each fault, with it alone, and with it in a pair
 
     def __init__(self, directions: Array, faults: Array) -> None:
+        """Each direction's largest symptom is 1 or -1."""
         self.directions, self.faults = np.array(directions, np.float64), np.array(faults, np.uint8)
         self.symptoms, self.weights = np.zeros((2, directions.shape[1]))
-        self.singles, self.least = np.zeros((3, len(directions))), np.zeros((2, faults.shape[1]))
+        self.singles, self.least = np.zeros((3, len(directions))), np.zeros((3, faults.shape[1]))
 
-    def explain(self, symptoms: cython.double[:, ::1], chances: cython.double[:, ::1]) -> None:
-        """Fill in each row's `chances` of each fault, which start as 0."""
+    def explain(self, symptoms: cython.double[:, ::1], chances: cython.double[:, :, ::1]) -> None:
+        """Fill in `chances` (n, KINDS, faults), which start as 0."""
         row: cython.Py_ssize_t
         label: cython.Py_ssize_t
+        kind: cython.Py_ssize_t
+        episode: cython.Py_ssize_t
         for row in range(symptoms.shape[0] if self.directions.shape[0] else 0):
             self.weigh(symptoms, row)
             nothing: cython.double = self.cost(0, 0, 0, 0)
             if nothing < 1:
                 continue
-            self.least[0, :], self.least[1, :] = min(nothing, UNKNOWN), 1e3
+            self.least[0, :], self.least[1:, :] = min(nothing, UNKNOWN), 1e3
+            self.best = nothing
             self.search()
-            for label in range(chances.shape[1]):
-                chances[row, label] = 1 / (1 + exp(min(self.least[1, label] - self.least[0, label], 100) / 2))
+            for label in range(chances.shape[2]):
+                for kind in range(2):
+                    excess: cython.double = self.least[1 + kind, label] - self.least[0, label]
+                    chances[row, kind, label] = 1 / (1 + exp(min(excess, 100) / 2))
+            for episode in range(self.directions.shape[0] if self.best > UNKNOWN else 0):
+                if self.is_evident(episode):
+                    for label in range(chances.shape[2]):
+                        chances[row, 2, label] = max(chances[row, 2, label], self.faults[episode, label])
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def is_evident(self, episode: cython.Py_ssize_t) -> cython.bint:
+        place: cython.Py_ssize_t
+        for place in range(self.symptoms.shape[0]):
+            share: cython.double = self.directions[episode, place]
+            if fabs(share) >= LEADING and self.weights[place] and self.symptoms[place] / share < EVIDENT:
+                return False
+        return True
 
     @cython.cfunc
     def weigh(self, symptoms: cython.double[:, ::1], row: cython.Py_ssize_t) -> cython.void:
@@ -56,9 +85,9 @@ class Directions:
         for place in range(symptoms.shape[1]):
             self.symptoms[place] = 0 if isnan(symptoms[row, place]) else symptoms[row, place]
             largest = max(largest, fabs(self.symptoms[place]))
+        self.floor = NOISE**2 + (LARGEST_SHARE * largest) ** 2
         for place in range(symptoms.shape[1]):
-            variance: cython.double = NOISE**2 + (OWN_SHARE * self.symptoms[place]) ** 2
-            variance += (LARGEST_SHARE * largest) ** 2
+            variance: cython.double = self.floor + (OWN_SHARE * self.symptoms[place]) ** 2
             self.weights[place] = 0 if isnan(symptoms[row, place]) else 1 / variance
 
     @cython.cfunc
@@ -111,14 +140,20 @@ class Directions:
         place: cython.Py_ssize_t
         total: cython.double = 0
         for place in range(self.symptoms.shape[0]):
-            error: cython.double = self.symptoms[place] - one * self.directions[first, place]
-            error -= other * self.directions[second, place]
-            total += max(self.weights[place] * error * error - 1, 0)
+            seen: cython.double = self.symptoms[place]
+            predicted: cython.double = one * self.directions[first, place]
+            predicted += other * self.directions[second, place]
+            # Twice or half as much is near, but something for nothing is not.
+            variance: cython.double = self.floor + OWN_SHARE * OWN_SHARE * max(seen * predicted, 0)
+            if self.weights[place]:
+                total += max((seen - predicted) * (seen - predicted) / variance - 1, 0)
         return total
 
     @cython.cfunc
     def offer(self, first: cython.Py_ssize_t, second: cython.Py_ssize_t, cost: cython.double) -> cython.void:
         label: cython.Py_ssize_t
+        self.best = min(self.best, cost)
         for label in range(self.faults.shape[1]):
             named: cython.Py_ssize_t = self.faults[first, label] or self.faults[second, label]
+            named += named and first != second
             self.least[named, label] = min(self.least[named, label], cost)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ihomer_lite.stages.signatures.direction_kernel import Directions
+from ihomer_lite.stages.signatures.direction_kernel import ALONE, KINDS, Directions
 from ihomer_lite.stages.signatures.recent_kernel import DEPARTURE, LEVEL, symptoms
 from ihomer_lite.state import Array
 
@@ -47,8 +47,9 @@ def fit(rows: Array, healthy: Array, *, directed: bool) -> Signature:
     """Both are (n, PARTS, channels), and may have gaps."""
     signature = unremarkable(rows.shape[2])
     present = np.flatnonzero((~np.isnan(rows[:, DEPARTURE])).mean(axis=0) >= 0.5)
+    block: Array
     for block in np.array_split(present, -(-len(present) // BLOCK)) if len(present) else ():
-        variables = (2 * block[:, None] + [0, 1]).ravel()
+        variables: Array = (2 * block[:, None] + np.arange(2)).ravel()
         centres, own = _centred(rows[:, :, block])
         covariance = _covariance(own, _centred(healthy[:, :, block])[1])
         parents = _parents(covariance)
@@ -109,6 +110,7 @@ def _direction(rows: Array) -> Array:
     # The slight start of wear is mostly noise.
     strong = lengths >= np.median(lengths)
     direction = np.median(known[strong] / lengths[strong, None].clip(1e-9), axis=0)
-    chances = np.zeros((len(rows), 1))
+    direction /= np.abs(direction).max().clip(1e-9)
+    chances = np.zeros((len(rows), KINDS, 1))
     Directions(direction[None], np.ones((1, 1))).explain(shown, chances)
-    return np.asarray(direction * ((chances[strong] > 0.8).mean() > 0.75))
+    return np.asarray(direction * ((chances[strong, ALONE] > 0.8).mean() > 0.75))

@@ -7,16 +7,20 @@ from cython.cimports.libc.math import sqrt
 SPAN = cython.declare(cython.double, 2)
 #: A name that stands is kept down to this share of its threshold.
 KEPT_TO = cython.declare(cython.double, 0.6)
+#: After so many rows it also outlasts an unknown trouble that joins it, while its own symptoms do.
+ESTABLISHED = cython.declare(cython.double, 24)
 #: Where neither signature speaks, the learner's opinion still ranks the faults.
 LEAST_CHANCE = cython.declare(cython.double, 0.001)
-#: A learner knows no fault at a strength or in a company that it has not seen, so it cannot quite veto one.
+#: A learner is unsure of a fault at a strength that it has not seen. It has been taught against any pair
+#: that no order has reported, so it cannot veto one.
 LEAST_SUPPORT = cython.declare(cython.double, 0.1)
+LEAST_SUPPORT_OF_PAIR = cython.declare(cython.double, 0.75)
 
 
 def name(
     by_process: cython.double[:, ::1],
     fits: cython.double[::1],
-    by_direction: cython.double[:, ::1],
+    by_direction: cython.double[:, :, ::1],
     counted: cython.uchar[::1],
     columns: cython.Py_ssize_t[::1],
     threshold: cython.double,
@@ -26,7 +30,8 @@ def name(
 ) -> None:
     """Replace the learner's `probabilities` and `decisions` in `columns`, one for each of the faults.
 
-    The first three have only the `counted` rows. `state` is each fault's last probability and decision.
+    The first three have only the `counted` rows. `state` is each fault's last probability, and for
+    how many rows its name has stood.
     """
     row: cython.Py_ssize_t
     label: cython.Py_ssize_t
@@ -39,9 +44,17 @@ def name(
             if counted[row]:
                 learnt: cython.double = probabilities[row, column]
                 exact: cython.double = sqrt(learnt * max(by_process[taken, label], LEAST_CHANCE))
-                rough: cython.double = by_direction[taken, label] * (1 - fits[taken])
-                rough *= sqrt(LEAST_SUPPORT + (1 - LEAST_SUPPORT) * learnt)
-                state[0, label] += (max(exact, rough) - state[0, label]) / SPAN
-                state[1, label] = state[0, label] > threshold * (KEPT_TO if state[1, label] else 1)
+                support: cython.double = sqrt(LEAST_SUPPORT + (1 - LEAST_SUPPORT) * learnt)
+                rough: cython.double = max(
+                    by_direction[taken, 0, label] * support,
+                    by_direction[taken, 1, label] * max(support, LEAST_SUPPORT_OF_PAIR),
+                )
+                rough *= 1 - fits[taken]
+                chance: cython.double = max(exact, rough)
+                if state[1, label] >= ESTABLISHED and by_direction[taken, 2, label]:
+                    chance = max(chance, threshold)
+                state[0, label] += (chance - state[0, label]) / SPAN
+                stands: cython.bint = state[0, label] > threshold * (KEPT_TO if state[1, label] else 1)
+                state[1, label] = min(state[1, label] + 1, ESTABLISHED) if stands else 0
             probabilities[row, column], decisions[row, column] = state[0, label], state[1, label] > 0
         taken += counted[row]
