@@ -21,6 +21,8 @@ from agent.replay.machine import Machine
 
 # The frames after an order may complete or revise its lesson. Turns come ever more rarely as they pass.
 _FEWEST_FRAMES_PER_TURN = 4
+# A delivery goes through all the fleet's lessons. Spacing them out keeps the work in step with the frames.
+_LESSONS_PER_FRAME = 4
 
 
 class _Gift(NamedTuple):
@@ -39,6 +41,7 @@ class _Sister:
     frames_at_order: int = 0
     given: list[Lesson] = field(default_factory=list)
     gifts_seen: int = 0
+    next_delivery: int = 0  # the number of its frames before which there is none
     offered: dict[str, list[Lesson]] = field(default_factory=dict)
 
 
@@ -75,13 +78,10 @@ class Fleet:
         return _Sister(cleanup.enter_context(self._start(name)), cleanup)
 
     def _take_turn(self, sister: _Sister, time: float) -> None:
-        machine, gifts = sister.machine, self._gifts
-        monitor, ordered = machine.monitor, machine.player.next_arrival == time
-        while self._together and sister.gifts_seen < len(gifts):
-            machine.play(gifts[sister.gifts_seen].time)
-            if not machine.player.has_frames:
-                break
-            self._deliver(sister, bisect_left(gifts, machine.player.time_ahead(), key=attrgetter("time")))
+        machine, monitor = sister.machine, sister.machine.monitor
+        ordered = machine.player.next_arrival == time
+        if self._together:
+            self._catch_up(sister, time)
         machine.play(time)
         if ordered:
             sister.frames_at_order = monitor.frames
@@ -89,17 +89,42 @@ class Fleet:
             monitor.finish_training()
         if monitor.lessons_revision != sister.lessons_revision:
             sister.lessons_revision = monitor.lessons_revision
-            # Gifts are kept to the end, so they share the lessons that have not changed.
-            before = {lesson.heading.key: lesson for lesson in sister.given}
-            sister.given = [
-                old if (old := before.get(new.heading.key)) and old.heading == new.heading else new
-                for new in lessons_given(machine.name, monitor)
-            ]
-            gifts.append(_Gift(time, machine.name, sister.given))
+            self._give(sister, time)
+
+    def _catch_up(self, sister: _Sister, time: float) -> None:
+        """Play towards `time`, and deliver each gift between the frames at which it came."""
+        machine, player, gifts = sister.machine, sister.machine.player, self._gifts
+        while sister.gifts_seen < len(gifts):
+            machine.play(gifts[sister.gifts_seen].time)
+            if not player.has_frames:
+                return
+            if (early := sister.next_delivery - machine.monitor.frames) <= 0:
+                self._deliver(sister, bisect_left(gifts, player.time_ahead(), key=attrgetter("time")))
+            elif player.time_ahead(early) < time:
+                machine.play(player.time_ahead(early))
+            else:
+                return
+
+    def _give(self, sister: _Sister, time: float) -> None:
+        name, before = sister.machine.name, {lesson.heading.key: lesson for lesson in sister.given}
+        # Gifts are kept to the end, so they share the lessons that have not changed.
+        given = [
+            old if (old := before.get(new.heading.key)) and old.heading == new.heading else new
+            for new in lessons_given(name, sister.machine.monitor)
+        ]
+        if [*map(id, given)] != [*map(id, sister.given)]:
+            sister.given = given
+            self._gifts.append(_Gift(time, name, given))
 
     def _deliver(self, sister: _Sister, end: int) -> None:
-        gifts, name = self._gifts[sister.gifts_seen : end], sister.machine.name
+        gifts, name, monitor = (
+            self._gifts[sister.gifts_seen : end],
+            sister.machine.name,
+            sister.machine.monitor,
+        )
         sister.gifts_seen = end
         if news := {gift.giver: gift.lessons for gift in gifts if gift.giver != name}:
             sister.offered |= news
-            learn_from(sister.machine.monitor, chain.from_iterable(sister.offered.values()))
+            lessons = [*chain.from_iterable(sister.offered.values())]
+            learn_from(monitor, lessons)
+            sister.next_delivery = monitor.frames + len(lessons) // _LESSONS_PER_FRAME

@@ -5,7 +5,6 @@ import pty
 import subprocess
 import sys
 from html.parser import HTMLParser
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -205,7 +204,9 @@ def test_orders_without_arrival_times_wait_for_the_delay_and_refusals_are_report
     )
     assert soon["labels"] == ["abnormal_label"]
     assert (soon["work_orders"]["accepted"], late["work_orders"]["after_end"]) == (1, 1)
-    assert from_bytes(Path("m").read_bytes()).predict_one({"temp": hot_and_noise()[170][1]})["abnormal_label"]
+    replay(log, "--model", "m", "--baseline-rows", 100, "--predictions", "out.csv")
+    named = columns("out.csv")["abnormal_label"]
+    assert named[165:200].all() and not named[:160].any()
     assert "'old'" in soon["work_orders"]["refused"][0]
     assert "must be a duration" in ihomer("replay", *options, "--label-delay", 5, status=2).stderr
     assert "need a log with dates" in ihomer("replay", *options, "--ignore", "ts", status=2).stderr
