@@ -13,7 +13,8 @@ from agent.monitor.faults.borrowed import Borrowed
 from agent.monitor.faults.history import History
 from agent.monitor.faults.labels import Label, LabelReport
 from agent.monitor.faults.learnt import Learnt, packed
-from agent.monitor.faults.lessons import Lesson, lesson_of
+from agent.monitor.faults.lessons import Lesson
+from agent.monitor.faults.own_lessons import lesson_of
 from agent.monitor.frames import Frames
 from agent.monitor.outcome import Outcome
 from agent.monitor.pipeline import Pipeline
@@ -154,9 +155,14 @@ class Monitor:
         entry = self._journal.entries.get(label_id)
         if not (self._history and entry) or entry.retracted or not any(entry.label.labels.values()):
             return None
-        rows = getattr(self._faults, "lesson_rows", lambda _: None)(label_id)
+        rows = self._faults.lesson_rows(label_id) if self._faults else None
         run_up = self._life.run_up(label_id)
         return lesson_of(entry.label, self._history.episode(label_id).features, rows, run_up)
+
+    def orders_pending(self) -> list[Label]:
+        """Its own orders that are still to be learnt, or learnt again after a restart."""
+        orders = (label for label in self._journal.standing() if any(label.labels.values()))
+        return [label for label in orders if self.label_report(label.id).outcome == "pending"]
 
     def why_no_lesson(self, label_id: str) -> str:
         if not (entry := self._journal.entries.get(label_id)):

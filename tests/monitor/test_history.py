@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from agent.errors import InputError
+from agent.monitor.faults.departures import SUFFIXES
 from agent.store.history import SqliteHistory
 from tests.support.monitors import START
 
@@ -80,3 +81,14 @@ def test_the_cap_holds_after_a_restart_among_rows_of_two_widths(tmp_path):
         fill(history, next(seconds), names=wide)
     history.close()
     assert (tmp_path / "h.db").stat().st_size <= 2**20
+
+
+def test_quiet_frames_with_departures_are_kept_less_often_and_suspect_ones_still_each_second():
+    history, seconds = SqliteHistory(None, 2**25), np.arange(32_000)
+    names = [f"c{number}{suffix}" for suffix in ("", *SUFFIXES) for number in range(30)]
+    fill(history, START + seconds, seconds >= 31_000, names)
+    quiet, suspect = (
+        history.select([], START + 30_000, START + 32_000, 5000, alarmed=x) for x in (False, True)
+    )
+    assert 250 <= len(quiet) <= 300
+    assert len(suspect) >= 999

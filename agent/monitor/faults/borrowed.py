@@ -14,7 +14,8 @@ class Borrowed:
     """`headings` is replaced and never changed, so any thread may read it."""
 
     def __init__(self, settings: MonitorSettings, history: History | None) -> None:
-        self._labels, self._channels, self._history = set(settings.labels), set(settings.signals), history
+        self._labels, self._history = set(settings.labels), history
+        self._channels = set(settings.numeric_signals) - set(settings.context or ())
         self.revision = 0
         self._take_stock()
 
@@ -27,7 +28,7 @@ class Borrowed:
             return f"the asset's labels lack {', '.join(sorted(unknown))}"
         # Without those channels the rows look healthy, and would teach that health is the fault.
         if missing := [name for name in heading.shown_on if name not in self._channels]:
-            return f"the fault showed on {', '.join(missing)}, which the asset lacks"
+            return f"the fault showed on {', '.join(missing)}, which it does not watch"
         return None
 
     def lacking(self, headings: Iterable[Heading]) -> list[Heading]:

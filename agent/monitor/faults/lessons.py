@@ -1,17 +1,13 @@
 """A lesson: what one work order taught, in a form that any machine with those channels can learn."""
 
-from hashlib import blake2b
 from typing import Annotated
 
-import numpy as np
 from msgspec import Meta, Struct
 
-from agent.monitor.baseline.robust import root_mean_square
 from agent.monitor.faults.labels import Label
-from agent.monitor.saving import Table, pack
-from ihomer_lite.state import LARGEST_READING
+from agent.monitor.saving import Table
 
-_MOST_SHOWN = 3
+MOST_SHOWN = 3
 
 
 class Heading(Struct, frozen=True):
@@ -24,7 +20,7 @@ class Heading(Struct, frozen=True):
     origin: str
     label: Label
     digest: Annotated[str, Meta(pattern="^[0-9a-f]{24}$")]
-    shown_on: Annotated[tuple[str, ...], Meta(max_length=_MOST_SHOWN)]
+    shown_on: Annotated[tuple[str, ...], Meta(max_length=MOST_SHOWN)]
     has_run_up: bool
     is_copy: bool = False
 
@@ -54,23 +50,3 @@ class Lesson(Struct):
         return Lesson(
             heading, self.rows if heading.shown_on else None, self.run_up if heading.has_run_up else None
         )
-
-
-def lesson_of(label: Label, episode: Table, rows: Table | None, run_up: Table | None) -> Lesson | None:
-    """With no origin as yet. None if the order has taught nothing."""
-    rows, run_up = (_single(table) if table and len(table.rows) else None for table in (rows, run_up))
-    if not (rows or run_up):
-        return None
-    # Not of `rows`: they may shift whenever the model relearns, and sisters would make each other do so.
-    digest = blake2b(pack((label, episode)), digest_size=12).hexdigest()
-    return Lesson(Heading("", label, digest, _shown_on(rows) if rows else (), bool(run_up)), rows, run_up)
-
-
-def _single(table: Table) -> Table:
-    return Table(table.names, table.rows.clip(-LARGEST_READING, LARGEST_READING).astype(np.float32))
-
-
-def _shown_on(rows: Table) -> tuple[str, ...]:
-    sizes = np.nan_to_num(root_mean_square(rows.rows.astype(float)))
-    leading = [c for c in np.argsort(-sizes, kind="stable") if sizes[c] >= sizes.max() / 2]
-    return tuple(dict.fromkeys(rows.names[c].rsplit(":", 1)[0] for c in leading))[:_MOST_SHOWN]

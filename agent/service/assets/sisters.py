@@ -27,6 +27,10 @@ T = TypeVar("T")
 class _Given(NamedTuple):
     revision: int
     headings: list[Heading]
+    pending: list[Label]  # What these taught before a restart stays with the sisters meanwhile.
+
+
+_Group = dict[str, _Given | None]  # None for a sister that cannot be asked at present
 
 
 class Sisters:
@@ -36,7 +40,7 @@ class Sisters:
         self._registry, self._changing = registry, changing
         self._given: WeakKeyDictionary[Monitor, _Given] = WeakKeyDictionary()
         # What the group gave when each monitor was last brought into step.
-        self._in_step: WeakKeyDictionary[Monitor, dict[str, list[Heading] | None]] = WeakKeyDictionary()
+        self._in_step: WeakKeyDictionary[Monitor, _Group] = WeakKeyDictionary()
         self._jobs: set[asyncio.Task[object]] = set()
         self._is_stopped = False
 
@@ -49,10 +53,9 @@ class Sisters:
             groups = self._groups()
         for names in groups:
             assets = [asset for name in names if (asset := self._usable(name))]
-            # None for a sister that cannot be asked at present.
-            given: dict[str, list[Heading] | None] = dict.fromkeys(names)
+            given: _Group = dict.fromkeys(names)
             for asset in assets if len(names) > 1 else ():
-                given[asset.name] = await self._headings(asset)
+                given[asset.name] = await self._given_by(asset)
             fetched: dict[str, Lesson] = {}
             for asset in assets:
                 if self._in_step.get(asset.monitor) != given:
@@ -80,20 +83,16 @@ class Sisters:
         asset = self._registry.assets.get(name)
         return None if not asset or isinstance(asset.history, UnopenedHistory) else asset
 
-    async def _headings(self, asset: Asset) -> list[Heading] | None:
+    async def _given_by(self, asset: Asset) -> _Given | None:
         known = self._given.get(asset.monitor)
         if not known or not (asset.is_away or known.revision == asset.monitor.lessons_revision):
             known = await self._run(asset, partial(_listed, asset.name, self._given))
-        return known.headings if known else None
+        return known
 
-    async def _bring_into_step(
-        self, asset: Asset, given: dict[str, list[Heading] | None], fetched: dict[str, Lesson]
-    ) -> None:
+    async def _bring_into_step(self, asset: Asset, given: _Group, fetched: dict[str, Lesson]) -> None:
         monitor = asset.monitor
         held = [heading for heading in monitor.borrowed.headings.values() if not heading.is_copy]
-        others = {name: headings for name, headings in given.items() if name != asset.name}
-        offered = [heading for headings in others.values() for heading in headings or ()]
-        offered += [heading for heading in held if others.get(heading.origin, []) is None]
+        offered = _offered({name: each for name, each in given.items() if name != asset.name}, held)
         chosen = await self._registry.threads.run(choose, monitor.borrowed, offered) if offered else []
         lacking = monitor.borrowed.lacking(chosen)
         for heading in lacking:
@@ -139,9 +138,20 @@ def _group(name: str, settings: AssetConfig) -> tuple[str, str]:
     return "alone", name
 
 
+def _offered(sisters: _Group, held: list[Heading]) -> list[Heading]:
+    """What the sisters give, and of the `held`, those that they can neither give nor disown at present."""
+    offered = {heading.key: heading for each in sisters.values() if each for heading in each.headings}
+    for heading in held:
+        if heading.origin in sisters and not (heading.key in offered and offered[heading.key].shown_on):
+            sister = sisters[heading.origin]
+            if not sister or heading.label in sister.pending:
+                offered[heading.key] = heading
+    return list(offered.values())
+
+
 def _listed(name: str, given: WeakKeyDictionary[Monitor, _Given], monitor: Monitor) -> _Given:
     headings = [lesson.heading for lesson in lessons_given(name, monitor)]
-    given[monitor] = listed = _Given(monitor.lessons_revision, headings)
+    given[monitor] = listed = _Given(monitor.lessons_revision, headings, monitor.orders_pending())
     return listed
 
 
