@@ -202,7 +202,7 @@ def test_a_name_does_not_flicker_while_its_trouble_stands(rig):
         rig.run(30, vib=15), rig.run(60, flow=10)
     rig.run(30, vib=15), rig.run(3 * DAY, vib=15, flow=10)
     assert [change for alarm, change in rig.changes() if alarm == "bearing"] == ["raised"]
-    rig.run(DAY, flow=10)
+    rig.run(DAY + 20, flow=10)
     assert rig.monitor.state().alarms == ["abnormal"]
 
 

@@ -92,7 +92,7 @@ class Departures:
         """The time from which no channel was judged by a baseline that had been learnt from a fault."""
         baseline = self._baseline
         relearnt = np.isin(self._signals, list(baseline.references[baseline_id].former))
-        if regime.unsound or (relearnt & (regime.state.judged == 0)).any():
+        if (relearnt & (regime.state.judged == 0)).any():
             return np.inf
         ago = baseline.age - regime.state.learnt_at[relearnt].max(initial=-np.inf)
         return float(baseline.now - ago)
@@ -125,5 +125,4 @@ class Departures:
                 expected, novelty = fit.expectation(conditions)
                 exact = (readings - expected[:, columns]) / fit.limits.spread[columns] / novelty[:, None]
                 found = np.where(fit.limits.judged[columns] > 0, exact, found)
-                found[:, np.isin(self.channels, regime.unsound)] = np.nan
         return found
