@@ -81,3 +81,12 @@ def test_channels_that_part_for_good_become_changed_and_may_meet_again():
 def test_a_step_takes_along_another_as_old_but_not_one_within_its_limits(rig):
     rig.run(DAY, temp=10, amps=0.75), rig.run(21 * DAY, temp=10, amps=0.75, flow=-8)
     assert {each.channel for each in rig.monitor.alarm("changed").evidence} == {"temp", "flow"}
+
+
+def test_a_fault_that_was_taken_for_a_new_part_is_given_back_by_its_order(rig):
+    rig.run(DAY, temp=30), order(rig)
+    start, _ = rig.run(4 * DAY, temp=8)
+    assert expected(rig, "temp") == pytest.approx(64, abs=0.3)
+    rig.monitor.label(Label("next", start, rig.now + 86400, {"bearing": True}))
+    rig.run(6, temp=8)
+    assert expected(rig, "temp") == pytest.approx(60, abs=0.3)

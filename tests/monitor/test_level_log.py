@@ -23,9 +23,9 @@ def logged(*stretches, each_day=4):
     return log
 
 
-def repaired(log, start, end):
+def repaired(log, start, end, spans=2):
     """The new level after an order from day `start` to day `end`."""
-    found = log.repaired((start * DAY, end * DAY), KnownFaults({}), DAY, LEAST, np.zeros(1))
+    found = log.repaired((start * DAY, end * DAY), KnownFaults({}), DAY, spans, LEAST, np.zeros(1))
     return "too soon" if found is None else "none" if np.isnan(found[0]) else found[0]
 
 
@@ -64,6 +64,13 @@ def test_wear_that_begins_days_after_a_repair_is_not_part_of_its_level():
 
 def test_a_level_that_did_not_last_until_a_late_order_is_not_adopted():
     assert repaired(logged((5, 0), (3, -8), (5, 0)), 4, 5) == "none"
+
+
+def test_a_level_that_the_load_moves_is_adopted_after_a_week_and_wear_is_not():
+    uneven = logged((5, 20), *[(0.25, 5), (0.5, 3), (0.25, 1)] * 10)
+    assert repaired(uneven, 4, 5) == "none"
+    assert repaired(uneven, 4, 5, spans=7) == pytest.approx(3, abs=0.5)
+    assert repaired(logged((5, 40), *[(1, day) for day in range(10)]), 4, 5, spans=7) == "none"
 
 
 def test_a_sound_channel_may_move_either_way_in_a_repair():

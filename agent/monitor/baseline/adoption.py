@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import msgspec
 import numpy as np
 
 from agent.monitor.baseline.channel_state import ChannelState
@@ -10,9 +11,21 @@ from agent.monitor.baseline.level_log import CHANGED_AFTER, LevelLog
 from agent.monitor.baseline.limits import Limits
 from agent.monitor.baseline.tracker_kernel import LONG, MEDIUM, SAME_TROUBLE, SHORT, UNEXPLAINED
 from agent.monitor.frames import Floats
+from agent.monitor.saving import Table
 
 _CHANCE = 0.4  # of a limit: about what noise adds to a trouble's peak
 _MARGIN = 1.15  # for the same thing being a little larger next time
+
+
+class Misjudged(msgspec.Struct):
+    """From `start` to `end`, a sound machine would have read `levels` more than was expected, in spreads.
+
+    That is so between a repair and the learning of its levels, and the other way while a step is `changed`.
+    """
+
+    start: float
+    end: float
+    levels: Table
 
 
 def accept(state: ChannelState, limits: Limits, channels: np.ndarray) -> None:
@@ -26,10 +39,16 @@ def accept(state: ChannelState, limits: Limits, channels: np.ndarray) -> None:
 
 
 def repaired_levels(
-    state: ChannelState, limits: Limits, log: LevelLog, repair: Interval, known: KnownFaults, span: float
+    state: ChannelState,
+    limits: Limits,
+    log: LevelLog,
+    repair: Interval,
+    known: KnownFaults,
+    span: float,
+    spans: int,
 ) -> Floats | None:
     """The new level of each channel that a repair changed, else 0. None while it is too soon to tell."""
-    found = log.repaired(repair, known, span, _least_step(limits), -state.changed)
+    found = log.repaired(repair, known, span, spans, _least_step(limits), -state.changed)
     if found is None:
         return None
     levels, answered = _worth_moving_to(found, limits), ~np.isnan(found) & (state.changed != 0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from agent.errors import InputError
 from agent.monitor.alarms.debounce_kernel import PAUSE
-from agent.monitor.baseline.adoption import accept
+from agent.monitor.baseline.adoption import Misjudged, accept
 from agent.monitor.baseline.channel_state import ChannelState
 from agent.monitor.baseline.conditions_kernel import AGE, DAY, Conditions
 from agent.monitor.baseline.episode_kernel import SEVERITY, Episode
@@ -105,6 +105,10 @@ class Baseline:
 
     def baseline_id(self, regime: int) -> int:
         return self._saved.learnt.epoch * _REGIMES + regime
+
+    def misjudged(self) -> dict[int, list[Misjudged]]:
+        """For each baseline's id, the stretches whose departures are known to be off by a level."""
+        return {self.baseline_id(number): each.saved().misjudged for number, each in self.regimes.items()}
 
     def progress(self, regime: int) -> float:
         return self.regimes[regime].progress if regime in self.regimes else 0.0
@@ -252,6 +256,7 @@ class Baseline:
                 accept(regime.state, regime.limits, channels)
             if changed:
                 regime.state.changed[:] = 0
+                regime.orders.answered(self.now)
         if episode:
             self._end_episode()
         self._commands += 1

@@ -12,6 +12,7 @@ from agent.monitor.frames import Floats
 from agent.monitor.saving import Table
 
 CHANGED_AFTER = 21 * DAY
+SOON, SETTLED = 2, 7  # spans after a repair, at which its new levels are measured
 _ENTRIES = 160
 _FLAT = 0.25  # the most that a level may move after a step, as a share of the step
 _FIRST_TS, _LAST_TS, _AGE, _STEPS = range(4)
@@ -91,9 +92,9 @@ class LevelLog(msgspec.Struct):
         )
 
     def repaired(
-        self, repair: Interval, known: KnownFaults, span: float, least: Floats, origin: Floats
+        self, repair: Interval, known: KnownFaults, span: float, spans: int, least: Floats, origin: Floats
     ) -> Floats | None:
-        """The new level of each channel that a repair changed, else NaN; None until two spans have passed.
+        """The new level of each channel that a repair changed, else NaN; None until `spans` have passed.
 
         `origin` is the level at which each channel was last known to be sound.
         """
@@ -101,8 +102,7 @@ class LevelLog(msgspec.Struct):
         start, end = repair
         # In the first, the averages were still catching up.
         after = np.flatnonzero((first > end) & ~known.cover(first, last))[1:]
-        sound_time = np.cumsum(last[after] - last[after - 1])
-        if len(after) < 3 or sound_time[-1] < 2 * span:
+        if len(after) < 3 or last[after[-1]] < first[after[0]] + spans * span:
             return None
         earlier = np.flatnonzero(last <= end)
         earlier = earlier[(last[earlier] >= start - span) | (earlier == earlier.max(initial=0))]
@@ -111,22 +111,28 @@ class LevelLog(msgspec.Struct):
         # The worst level up to the repair, since an order's times are rough.
         faulty = np.nan_to_num(levels[earlier] - origin)
         worst = faulty[np.abs(faulty).argmax(axis=0), np.arange(len(least))]
-        soon = after[: max(3, int((sound_time <= 2 * span).sum()))]
+        soon = after[: max(3, int((last[after] <= first[after[0]] + spans * span).sum()))]
         new = self._steps(soon, origin + worst, least)
         step = new - origin - worst
         worse = (np.abs(worst) > 2 * least) & (step * worst > 0)
         # Beside a large fault, the comings and goings of a smaller one would pass for a flat level.
         held = quantiles(np.abs(levels[soon] - new), (0.9,))[0] < np.maximum(np.abs(new) / 2, least / 2)
+        if spans > SOON:  # Over a week the load's ups and downs average out, and wear does not.
+            held = np.ptp(self._thirds(soon), axis=0) < np.maximum(np.abs(new) / 2, least / 2)
         return np.where(((levels[-1] - new) * step > -step * step / 2) & held & ~worse, new, np.nan)
 
     def _steps(self, entries: np.ndarray, before: Floats, least: Floats) -> Floats:
-        levels, ages = self.levels.rows[entries], self.spans[entries, _AGE]
-        if len(levels) < 3:
+        if len(self.spans[entries]) < 3:
             return np.full(len(least), np.nan)
-        edges = np.searchsorted(ages, np.linspace(ages[0], ages[-1], 4)[1:3]).clip(
-            [1, 2], [len(ages) - 2, len(ages) - 1]
-        )
-        thirds = np.array([quantiles(part, (0.5,))[0] for part in np.split(levels, edges) if len(part)])
+        thirds = self._thirds(entries)
         step, level = np.abs(thirds[0] - before), thirds[1:].mean(axis=0)
         flat = np.ptp(thirds, axis=0) < _FLAT * step
         return np.where(flat & (step > least), level, np.nan)
+
+    def _thirds(self, entries: np.ndarray) -> Floats:
+        """The median level in each third of the time that at least three entries cover."""
+        levels, ages = self.levels.rows[entries], self.spans[entries, _AGE]
+        edges = np.searchsorted(ages, np.linspace(ages[0], ages[-1], 4)[1:3]).clip(
+            [1, 2], [len(ages) - 2, len(ages) - 1]
+        )
+        return np.array([quantiles(part, (0.5,))[0] for part in np.split(levels, edges) if len(part)])

@@ -1,13 +1,19 @@
 """What the known faults mean for one regime: its troubles, its dismissals, and which steps it may learn."""
 
+import math
+
 import numpy as np
 
-from agent.monitor.baseline import dismissals, memory
+from agent.monitor.baseline import adoption, dismissals, memory
+from agent.monitor.baseline.adoption import Misjudged
 from agent.monitor.baseline.channel_state import ChannelState
 from agent.monitor.baseline.known_faults import Interval, KnownFaults
-from agent.monitor.baseline.saved_regime import SavedRegime
+from agent.monitor.baseline.level_log import SETTLED, SOON
+from agent.monitor.baseline.limits import Limits
+from agent.monitor.baseline.saved_regime import Move, SavedRegime
 from agent.monitor.baseline.steps import Steps
 from agent.monitor.frames import Floats
+from agent.monitor.saving import Table
 
 _MOST_REPAIRS = 16
 
@@ -44,6 +50,8 @@ class OrderEffects:
             saved.first.drop(self._known)
         for order, interval in orders.items() if saved.fit else ():
             if before.get(order) != interval:
+                self._take_back_moves(interval)
+                saved.moves.pop(order, None)
                 saved.repairs = dict([*saved.repairs.items(), (order, interval)][-_MOST_REPAIRS:])
                 self.revoke_dismissals(order, saved.levels.out_during(*interval))
         saved.unsound = saved.learnt_from(self._known)
@@ -51,6 +59,50 @@ class OrderEffects:
         if saved.fit:  # Steps that were still in quarantine have no part in it.
             moved &= saved.memory.ages <= max(saved.fit.age - saved.span, self._state.learnt_at.max())
         saved.orders_changed |= bool(moved.any() or saved.unsound or saved.former)
+
+    def follow_repairs(self, limits: Limits, now: float) -> None:
+        """Learn what each repair changed: soon, to end its alarm, and again after more loads."""
+        saved, state, names = self._saved, self._state, self._saved.state.names
+        for order, repair in list(saved.repairs.items()):
+            move, changed = saved.moves.get(order), state.changed.copy()
+            spans = SETTLED if move else SOON
+            levels = adoption.repaired_levels(
+                state, limits, saved.levels, repair, self._known, saved.span, spans
+            )
+            if levels is None:
+                continue
+            adoption.shift(state, saved.levels, levels)
+            if (state.changed != changed).any():
+                self.answered(repair[1])
+            self.misjudged(repair[1], now, levels / limits.spread)
+            total = levels + (move.levels.under(names, 0) if move else np.zeros((1, len(names))))
+            measured = repair[1], min(now, repair[1] + spans * saved.span)
+            moves = saved.moves | {order: Move(measured, Table(names, total))}
+            saved.moves = dict([*moves.items()][-_MOST_REPAIRS:])
+            if move:
+                del saved.repairs[order]
+
+    def misjudged(self, start: float, end: float, levels: Floats) -> None:
+        if levels.any():
+            latest = Misjudged(start, end, Table(self._saved.state.names, levels[None]))
+            self._saved.misjudged = [*self._saved.misjudged, latest][-_MOST_REPAIRS:]
+
+    def answered(self, time: float) -> None:
+        """The steps behind `changed` were repaired, or called sound, at `time`."""
+        for each in self._saved.misjudged:
+            each.end = time if each.end == math.inf else each.end
+
+    def _take_back_moves(self, fault: Interval) -> None:
+        """A level that was measured mostly during `fault` is that fault's, so measure it again."""
+        saved = self._saved
+        for order, move in list(saved.moves.items()):
+            start, end = move.measured
+            if min(end, fault[1]) - max(start, fault[0]) > (end - start) / 2:
+                adoption.shift(self._state, saved.levels, -move.levels.under(saved.state.names, 0)[0])
+                del saved.moves[order]
+                saved.misjudged = [each for each in saved.misjudged if each.start != start]
+                if order in self._known.orders:
+                    saved.repairs[order] = self._known.orders[order]
 
     def revoke_dismissals(self, order: str, channels: np.ndarray) -> None:
         """What was dismissed of `channels` has proved to be a fault."""

@@ -151,17 +151,13 @@ class RegimeBaseline:
         if saved.former and age - saved.former.reviewed_at > UNDO_FOR:
             saved.former = None
         if self._file(age) and saved.fit:
-            for order, repair in list(saved.repairs.items()):
-                levels = adoption.repaired_levels(
-                    state, self.limits, saved.levels, repair, self._known, saved.span
-                )
-                if levels is not None:
-                    adoption.shift(state, saved.levels, levels)
-                    del saved.repairs[order]
+            self.orders.follow_repairs(self.limits, now)
+            changed = state.changed.copy()
             levels = adoption.lasting_levels(
                 state, self.limits, saved.levels, age, lambda: self.orders.reported(age, now)
             )
             adoption.shift(state, saved.levels, levels)
+            self.orders.misjudged(now, np.inf, (changed - state.changed) / self.limits.spread)
             if refit and not saved.unsound and saved.fit.is_old(saved.memory, state, age, saved.span):
                 with self._all_or_nothing():
                     self._refit(age)
@@ -288,11 +284,11 @@ class RegimeBaseline:
         self._forget(channels)
         saved.levels.levels.rows[:, channels] = np.nan
         if not self.state.judged.any():  # The context, too, was seen only during the fault.
-            names, saved.repairs = self._names, {}
+            names, saved.repairs, saved.moves = self._names, {}, {}
         self._reference.withdraw(names)
 
     def _go_back_to(self, former: SavedRegime, age: float) -> None:
-        former.repairs = self._saved.repairs
+        former.repairs, former.moves = self._saved.repairs, {}
         self._load(former)
         self._reference.restore()
         self.assign_roles(age)

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from agent.monitor.baseline import memory
+from agent.monitor.baseline.adoption import Misjudged
 from agent.monitor.baseline.channel_state import ChannelState
 from agent.monitor.baseline.conditions_kernel import DAY, STEPS_PER_REVIEW
 from agent.monitor.baseline.dismissals import Revoked
@@ -18,6 +19,13 @@ from agent.monitor.baseline.steps import Steps
 from agent.monitor.saving import Table
 
 MOST_UNREVIEWED = 2 * STEPS_PER_REVIEW
+
+
+class Move(msgspec.Struct):
+    """How far a repair moved the expected levels, and the time from which that was measured."""
+
+    measured: Interval
+    levels: Table
 
 
 class SavedRegime(msgspec.Struct):
@@ -36,6 +44,8 @@ class SavedRegime(msgspec.Struct):
     orders_changed: bool = False  # since the last fit
     unsound: list[str] = []  # channels that were learnt from a known fault, and wait for its end
     former: "SavedRegime | None" = None  # what stood before such channels were given up
+    moves: dict[str, Move] = {}  # by work order
+    misjudged: list[Misjudged] = []  # the latest
 
     def __post_init__(self) -> None:
         names, fit = self.state.names, self.fit
