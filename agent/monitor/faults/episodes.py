@@ -70,15 +70,15 @@ class _Search:
         self._limits[_SHORT][:, len(trace.names) :] = np.inf  # A few jumps may be one step.
 
     def stretch(self) -> Stretch | None:
-        candidates = self._candidates() if self._last >= 0 else ()
-        trouble = max(filter(self._likelihood, candidates), key=self._likelihood, default=None)
-        if not trouble:
+        possible = list(filter(self._likelihood, self._candidates())) if self._last >= 0 else []
+        within = [one for one in possible if one.last >= self._first and not self._label.has_one_time]
+        if not (trouble := max(within or possible, key=self._likelihood, default=None)):
             return None
         ts, (start, end) = self._trace.ts, self._label.span
         begins, ends = float(ts[trouble.first]), float(ts[trouble.last])
         if not self._label.has_one_time and trouble.last >= self._first - 1:
             # An interval stands as it is written, unless the trouble was plainly there before it.
-            begins, ends = begins if trouble.plain <= self._first - _SHORT else start, end
+            begins, ends = begins if trouble.plain < self._first - _SHORT else start, end
         elif not trouble.ended or trouble.last == self._last:
             ends = max(ends, end if not trouble.ended else start)
         own = self._names(trouble.moved)
@@ -133,9 +133,15 @@ class _Search:
         return float(weight * trouble.size / np.hypot(trouble.size, stayed) / (_NEAR + distance))
 
     def _stayed(self, trouble: _Trouble) -> Floats:
-        """The level of each column that was off both before a trouble's end and after it; else 0."""
-        before, after = self._off(trouble.last), self._off(trouble.last + _SHORT)
-        return np.where((before * after > 0) & trouble.ended, after, 0)
+        """How far each column was off both before a trouble's end and after it; else 0."""
+        before, later = self._off(trouble.last), self._values[trouble.last + 1 :]
+        if not trouble.ended:
+            return np.zeros(len(before))
+        # At once and for good, since the next trouble may follow closely.
+        after = np.min(
+            [np.sign(before) * np.median(later[:count], axis=0) for count in (_SHORT, _LONG)], axis=0
+        )
+        return np.where(after > np.maximum(np.abs(before) / 2, self._limits[_LONG][trouble.last]), after, 0)
 
     def _raised_alarm(self, trouble: _Trouble) -> bool:
         """Whether the baseline saw it, and not only some other trouble that was there all along."""
@@ -171,7 +177,8 @@ class _Search:
         half = float((before + after) @ moved / np.linalg.norm(moved)) / 2
         # The longer level blurs the moment, so take the one that best parts high rows from low ones.
         low = max(row - _LONG // 2, 0)
-        row = low + int(np.sign(along[low : row + _LONG // 2, 0] - half).cumsum().argmax())
+        sides = np.sign(along[low : row + _LONG // 2, 0] - half)
+        row = low + int(np.where(sides > 0, sides.cumsum(), -np.inf).argmax())
         trouble = self._traced(row, moved, after, ended=True)
         soon = (running > running[row]) & (running <= running[row] + _LULL * self._length(trouble))
         returned = (level[soon] > half).sum() > max(soon.sum() / 4, _SHORT)
@@ -185,6 +192,8 @@ class _Search:
         plainly = left + min(limit, size / 2)
         # Another order's repair bounds this trouble, unless this one was there right after it.
         ends = [row + 1 for row, _ in self._reported if 0 <= row < min(last, self._first) - 1]
+        if _SHORT <= self._first <= last and not self._label.has_one_time:
+            ends.append(self._first - _SHORT)  # So does an interval's start, if it was not there just before.
         bound = max((row for row in ends if np.median(along[row : row + _SHORT]) < plainly), default=0)
 
         plain = self._extent(along, np.arange(last, bound - 1, -1), plainly)

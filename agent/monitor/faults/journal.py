@@ -1,12 +1,14 @@
 """Accepts, amends and retracts late labels, and keeps the episode and the rows of each."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from msgspec.structs import replace
 
 from agent.date_text import DAY
 from agent.errors import InputError
+from agent.monitor.baseline.adoption import Misjudged
 from agent.monitor.faults.episodes import LATEST, Reported, find_episode
 from agent.monitor.faults.history import Entry, History, Rows, joined
 from agent.monitor.faults.labels import Label, Stretch
@@ -28,8 +30,14 @@ class Journal:
     """An order often comes before the frames that show what its repair changed, so `review` looks again."""
 
     def __init__(
-        self, settings: MonitorSettings, features: list[str], history: History | None, now: float = 0
+        self,
+        settings: MonitorSettings,
+        features: list[str],
+        history: History | None,
+        now: float = 0,
+        misjudged: Callable[[], dict[int, list[Misjudged]]] = dict,
     ) -> None:
+        self._misjudged = misjudged
         self._settings, self._features, self._history, self._now = settings, features, history, now
         self.entries = {entry.label.id: entry for entry in history.entries()} if history else {}
         self.due_at = min(map(self._next_review, self.entries.values()), default=math.inf)
@@ -179,8 +187,10 @@ class Journal:
         entry, (start, end) = Entry(label), label.span
         if not _reports_fault(entry) and start < end:
             return entry
-        if not (trace := trace_around(self._history, self._settings.numeric_signals, end)):
+        if not (trace := trace_around(self._history, self._settings.numeric_signals, end, self._misjudged())):
             return entry
+        if not (trace.judged or label.has_one_time) and trace.rows_to(end) > trace.rows_to(start):
+            return entry  # Without a baseline there is too little ground to second-guess an interval.
         faults = {fault for fault, present in label.labels.items() if present}
         reported = [
             Reported(self._reach(other)[1], any(map(other.label.labels.get, faults)))

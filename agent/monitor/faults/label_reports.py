@@ -35,9 +35,9 @@ class Finding(msgspec.Struct, frozen=True, array_like=True):
         return seen_to_end or (old.start, old.end, old.others) != (new.start, new.end, new.others)
 
     def moved_from(self, before: "Finding") -> bool:
-        """Whether its episode has proved to end at another time than was said."""
+        """Whether its episode has been seen to end, or at another time than was said."""
         new, old = self.stretch, before.stretch
-        return bool(new and old and new.repaired and new.end != old.end)
+        return bool(new and old and new.repaired and (new.end != old.end or not old.repaired))
 
     def rests_on(self, start: float, end: float) -> bool:
         """Whether much of what it took for healthy lies in that stretch."""

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from agent.monitor.baseline.adoption import Misjudged
 from agent.monitor.baseline.robust import filled, quantiles, typical
 from agent.monitor.faults.history import History, Rows, joined
 from agent.monitor.frames import Floats
@@ -23,6 +24,7 @@ class Trace:
     alarmed: np.ndarray
     names: list[str]
     departures: Floats  # (n, names) in spreads, and 0 where unknown
+    judged: bool  # whether those are a baseline's
 
     def __len__(self) -> int:
         return len(self.ts)
@@ -35,16 +37,25 @@ class Trace:
         return float(self.running[last] - self.running[first])
 
 
-def trace_around(history: History, signals: list[str], time: float) -> Trace | None:
+def trace_around(
+    history: History, signals: list[str], time: float, misjudged: dict[int, list[Misjudged]]
+) -> Trace | None:
     """None if there are too few rows to tell a trouble from the rest."""
     if not (span := history.span()):
         return None
     time = min(time, span[1])
     rows = _sample(history, [f"{name}:departure" for name in signals], time, span)
     known = ~np.isnan(rows.features.rows).all(axis=1)
-    if known[rows.ts <= time][-_LEAST_ROWS:].any():
+    if judged := bool(known[rows.ts <= time][-_LEAST_ROWS:].any()):
         rows = rows.where(known)
-        departures = rows.features.rows
+        departures = 3 * np.sinh(rows.features.rows / 3)
+        for (
+            baseline_id,
+            stretches,
+        ) in misjudged.items():  # or a level that was adopted would pass for a repair
+            for each in stretches:
+                during = (rows.baseline_ids == baseline_id) & (rows.ts > each.start) & (rows.ts <= each.end)
+                departures[during] -= each.levels.under(signals, 0)
     else:  # No baseline judged that time.
         rows = _sample(history, signals, time, span)
         departures = _from_usual(history, rows, span)
@@ -55,7 +66,7 @@ def trace_around(history: History, signals: list[str], time: float) -> Trace | N
     kept = np.sort(np.argsort(-quantiles(sizes, (0.99,))[0], kind="stable")[:_MOST_CHANNELS])
     steps = np.diff(rows.ts)
     running = np.append(0, np.minimum(steps, 4 * running_median(steps[:, None], 9)[:, 0]).cumsum())
-    return Trace(rows.ts, running, rows.alarmed > 0, [signals[c] for c in kept], departures[:, kept])
+    return Trace(rows.ts, running, rows.alarmed > 0, [signals[c] for c in kept], departures[:, kept], judged)
 
 
 def running_median(rows: Floats, count: int) -> Floats:
