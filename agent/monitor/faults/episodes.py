@@ -29,10 +29,10 @@ _MOST_TRIED = 16
 
 
 class Reported(NamedTuple):
-    """The end of another order's trouble, and whether that order names the same fault."""
+    """Another order, and the end of its trouble."""
 
+    label: Label
     end: float
-    same_fault: bool
 
 
 class _Trouble(NamedTuple):
@@ -56,9 +56,17 @@ class _Search:
 
     def __init__(self, trace: Trace, label: Label, reported: list[Reported]) -> None:
         self._trace, self._label = trace, label
-        self._reported = [(trace.rows_to(other.end) - 1, other.same_fault) for other in reported]
+        faults = [fault for fault, present in label.labels.items() if present]
+        # For each other order, the last row of its trouble, and whether it names the same fault.
+        self._reported = [
+            (trace.rows_to(other.end) - 1, any(map(other.label.labels.get, faults))) for other in reported
+        ]
         # The order's own rows. Where it has none, `_last` is the one before `_first`.
         self._first, self._last = int(trace.ts.searchsorted(label.span[0])), trace.rows_to(label.span[1]) - 1
+        # An interval of running is taken at its word: it keeps its end, and stays out of other orders.
+        self._is_running = not label.has_one_time and self._last - self._first + 1 >= _LONG
+        before = [other.label.span[1] for other in reported if other.label.span[0] < label.span[0]]
+        self._earliest = min(trace.rows_to(max(before, default=0)), self._first) * self._is_running
         jumps = np.abs(np.diff(trace.departures, axis=0, prepend=trace.departures[:1]))
         self._values = np.hstack([trace.departures, np.maximum(jumps - 1, 0) * trace.alarmed[:, None]])
         alarmed = running_median(trace.alarmed[:, None], _SHORT)
@@ -76,19 +84,20 @@ class _Search:
             return None
         ts, (start, end) = self._trace.ts, self._label.span
         begins, ends = float(ts[trouble.first]), float(ts[trouble.last])
-        if not self._label.has_one_time and trouble.last >= self._first - 1:
+        if self._is_running or (not self._label.has_one_time and trouble.last >= self._first - 1):
             # An interval stands as it is written, unless the trouble was plainly there before it.
             begins, ends = begins if trouble.plain < self._first - _SHORT else start, end
         elif not trouble.ended or trouble.last == self._last:
             ends = max(ends, end if not trouble.ended else start)
         own = self._names(trouble.moved)
-        others = [name for name in self._names(self._stayed(trouble)) if name not in own]
-        return Stretch(begins, ends, own, others, trouble.ended)
+        others = self._names(self._unrelated(trouble, int(ts.searchsorted(begins))))
+        return Stretch(begins, ends, own, [name for name in others if name not in own], trouble.ended)
 
     def _candidates(self) -> Iterator[_Trouble]:
         ts, rows = self._trace.ts, np.arange(len(self._trace))
         falls = np.maximum(self._falls(_SHORT), self._falls(_LONG))
         falls *= (rows <= self._last + _SHORT) | self._label.has_one_time
+        falls[: self._earliest] = 0
         falls *= np.append(ts[1:], np.inf) >= ts[min(self._first, self._last)] - LATEST
         promise = falls / (_NEAR + np.abs(ts - ts[self._last]))
         explained = np.zeros(self._values.shape[1])
@@ -113,6 +122,8 @@ class _Search:
             distance = ts[first] - ts[trouble.last + 1]  # The stops at either end say nothing.
             # An interval is the time of a repair only if it is brief beside the trouble.
             brief = self._label.has_one_time or 2 * (end - start) <= length
+            own = trace.alarmed[self._first : self._last + 1]
+            brief &= not (self._is_running and own.mean() > 1 / 2)
             if not brief or distance > min(max(_LATE, length), LATEST):
                 return 0
         elif trouble.last > self._last or not (trouble.ended or ts[-1] < start):
@@ -142,6 +153,17 @@ class _Search:
             [np.sign(before) * np.median(later[:count], axis=0) for count in (_SHORT, _LONG)], axis=0
         )
         return np.where(after > np.maximum(np.abs(before) / 2, self._limits[_LONG][trouble.last]), after, 0)
+
+    def _unrelated(self, trouble: _Trouble, first: int) -> Floats:
+        """What stayed off and was so before the trouble too, since its own channels may be slow to return."""
+        stayed, before = self._stayed(trouble), self._off(trouble.last)
+        # Other wear may still be slight where a long run-up begins, so look where that became plain.
+        earlier = self._values[: max(first, trouble.plain * (first < self._first))]
+        if len(earlier) < _LONG:
+            return 0 * stayed
+        levels = [np.sign(before) * np.median(earlier[-count:], axis=0) for count in (_SHORT, _LONG)]
+        was_off = np.min(levels, axis=0) > np.maximum(self._limits[_LONG][len(earlier) - 1], _SURELY_OFF / 2)
+        return np.where(was_off & (stayed > np.abs(before) * 2 / 3), stayed, 0)
 
     def _raised_alarm(self, trouble: _Trouble) -> bool:
         """Whether the baseline saw it, and not only some other trouble that was there all along."""
@@ -195,6 +217,7 @@ class _Search:
         if _SHORT <= self._first <= last and not self._label.has_one_time:
             ends.append(self._first - _SHORT)  # So does an interval's start, if it was not there just before.
         bound = max((row for row in ends if np.median(along[row : row + _SHORT]) < plainly), default=0)
+        bound = min(max(bound, self._earliest), last)
 
         plain = self._extent(along, np.arange(last, bound - 1, -1), plainly)
         first = plain if left > limit else self._run_up(along[:, 0], bound, plain, last, limit / _SIGMAS)

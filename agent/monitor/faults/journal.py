@@ -191,14 +191,15 @@ class Journal:
             return entry
         if not (trace.judged or label.has_one_time) and trace.rows_to(end) > trace.rows_to(start):
             return entry  # Without a baseline there is too little ground to second-guess an interval.
-        faults = {fault for fault, present in label.labels.items() if present}
         reported = [
-            Reported(self._reach(other)[1], any(map(other.label.labels.get, faults)))
+            Reported(other.label, self._reach(other)[1])
             for other in self.entries.values()
             if other.label.id != label.id and _reports_fault(other) and _has_ended(other)
         ]
         stretch = find_episode(trace, label, reported)
-        if not faults:  # It speaks of the alarm that stood at its time, or else of the running just before.
+        if not _reports_fault(
+            entry
+        ):  # It denies the alarm that stood at its time, or else the latest running.
             if stretch and stretch.end >= end:
                 return Entry(label, stretch=replace(stretch, end=end))
             since = float(trace.ts[max(trace.rows_to(end) - _EPISODE_ROWS // 4, 0)])

@@ -7,6 +7,7 @@ import numpy as np
 
 from agent.monitor.baseline.adoption import Misjudged
 from agent.monitor.baseline.robust import filled, quantiles, typical
+from agent.monitor.faults.departures import DEPARTURE
 from agent.monitor.faults.history import History, Rows, joined
 from agent.monitor.frames import Floats
 
@@ -44,18 +45,11 @@ def trace_around(
     if not (span := history.span()):
         return None
     time = min(time, span[1])
-    rows = _sample(history, [f"{name}:departure" for name in signals], time, span)
-    known = ~np.isnan(rows.features.rows).all(axis=1)
+    rows = _sample(history, [name + DEPARTURE for name in signals], time, span)
+    known = (rows.judged > 0) & ~np.isnan(rows.features.rows).all(axis=1)
     if judged := bool(known[rows.ts <= time][-_LEAST_ROWS:].any()):
         rows = rows.where(known)
-        departures = 3 * np.sinh(rows.features.rows / 3)
-        for (
-            baseline_id,
-            stretches,
-        ) in misjudged.items():  # or a level that was adopted would pass for a repair
-            for each in stretches:
-                during = (rows.baseline_ids == baseline_id) & (rows.ts > each.start) & (rows.ts <= each.end)
-                departures[during] -= each.levels.under(signals, 0)
+        departures = _from_sound(rows, signals, misjudged)
     else:  # No baseline judged that time.
         rows = _sample(history, signals, time, span)
         departures = _from_usual(history, rows, span)
@@ -89,6 +83,16 @@ def _sample(history: History, names: list[str], time: float, span: tuple[float, 
             parts.append(rows)
     rows = joined(parts or [history.select(names, time, time, 1, alarmed=False)])
     return rows.where(np.unique(rows.ts, return_index=True)[1])
+
+
+def _from_sound(rows: Rows, signals: list[str], misjudged: dict[int, list[Misjudged]]) -> Floats:
+    """The stored departures, corrected so that no level which the baseline adopted passes for a repair."""
+    departures: Floats = 3 * np.sinh(rows.features.rows / 3)  # They are stored compressed.
+    for baseline_id, stretches in misjudged.items():
+        for each in stretches:
+            during = (rows.baseline_ids == baseline_id) & (rows.ts > each.start) & (rows.ts <= each.end)
+            departures[during] -= each.levels.under(signals, 0)
+    return departures
 
 
 def _from_usual(history: History, rows: Rows, span: tuple[float, float]) -> Floats:
