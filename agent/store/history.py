@@ -19,7 +19,6 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from agent.monitor.faults.departures import SUFFIXES
 from agent.monitor.faults.history import Entry, Rows, evenly
 from agent.monitor.faults.lessons import Heading, Lesson
 from agent.monitor.frames import Floats
@@ -37,13 +36,11 @@ from agent.store.history_file import (
     net_change,
     stored_bytes,
 )
+from agent.store.thinning import Thinning, share_kept
 from agent.store.write_behind import BATCH_BYTES, WriteBehind
 from agent.times import CALENDAR_END
 
 _BATCH = 256
-# Frames faster than `_rate` are thinned at once, after a burst of this many.
-_BURST = 20_000
-_SUSPECT_COST = 0.25  # of a quiet frame's
 _EMPTY_FILE = 24 * PAGE
 
 
@@ -56,12 +53,6 @@ def _tier(serial: int) -> int:
     """Steps of the golden ratio spread a tier evenly, where every 4th frame would keep time with a cycle."""
     turn = serial * 0x9E3779B9 & 0xFFFFFFFF
     return min((32 - turn.bit_length()) // 2, TIERS - 1)
-
-
-def _rate(names: list[str]) -> float:
-    """Quiet frames kept a second: one, or fewer with departures, so that those cost no writes or reach."""
-    readings = sum(not name.endswith(SUFFIXES) for name in names)
-    return max(stored_bytes(readings) / stored_bytes(len(names)), _SUSPECT_COST)
 
 
 def _in_precision(rows: Rows, kind: type[np.floating]) -> Rows:
@@ -107,7 +98,7 @@ class SqliteHistory:
         self.max_bytes, self._writer, self.is_closed = max_bytes, writer, False
         self._file = HistoryFile(path, self._take_stock)
         self._layout: tuple[list[str] | None, int, float] = (None, 0, 1)
-        self._allowance, self._last_ts = float(_BURST), 0.0
+        self._thinning = Thinning()
         self._labels_written = self._labels_synced = 0
         self.counters = {"history_rows_lost": 0, "history_rows_thinned": 0}
         if writer:
@@ -160,15 +151,12 @@ class SqliteHistory:
             self.counters["history_rows_lost"] += len(ts)
             self._flush()
             return
-        layout, rate = self._layout_of(names)
+        layout, share = self._layout_of(names)
         data, width = features.astype("<f4").tobytes(), 4 * len(names)
         for row, (now, suspect) in enumerate(zip(ts.tolist(), alarmed.tolist(), strict=True)):
-            self._allowance = min(self._allowance + max(now - self._last_ts, 0) * rate, _BURST)
-            self._last_ts, cost = now, _SUSPECT_COST if suspect else 1
-            if self._allowance < cost:
+            if not self._thinning.keeps(now, suspect, share):
                 self.counters["history_rows_thinned"] += 1
                 continue
-            self._allowance -= cost
             self._serial += 1
             table, values = TABLES[suspect][_tier(self._serial)], data[row * width : (row + 1) * width]
             self._file.add(table, (_key(now, self._serial), now, layout, baseline_id, judged, values))
@@ -273,13 +261,13 @@ class SqliteHistory:
             self._writer.flush_soon(self._file)
 
     def _layout_of(self, names: list[str]) -> tuple[int, float]:
-        """Its key, and the rate at which such frames are kept."""
+        """Its key, and the share of such frames to keep."""
         if self._layout[0] is not names:
             key = next((key for key, known in self._layouts.items() if known == names), len(self._layouts))
             if key not in self._layouts:
                 self._layouts[key] = names
                 self._file.add("layouts", (key, msgspec.json.encode(names)))
-            self._layout = names, key, _rate(names)
+            self._layout = names, key, share_kept(names)
         return self._layout[1:]
 
     def _make_room(self) -> None:

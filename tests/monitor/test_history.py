@@ -83,12 +83,14 @@ def test_the_cap_holds_after_a_restart_among_rows_of_two_widths(tmp_path):
     assert (tmp_path / "h.db").stat().st_size <= 2**20
 
 
-def test_quiet_frames_with_departures_are_kept_less_often_and_suspect_ones_still_each_second():
-    history, seconds = SqliteHistory(None, 2**25), np.arange(32_000)
+def test_frames_with_departures_are_kept_less_often_except_early_in_an_alarm_or_when_slow():
+    history, seconds = SqliteHistory(None, 2**25), np.arange(36_000)
     names = [f"c{number}{suffix}" for suffix in ("", *SUFFIXES) for number in range(30)]
     fill(history, START + seconds, seconds >= 31_000, names)
-    quiet, suspect = (
-        history.select([], START + 30_000, START + 32_000, 5000, alarmed=x) for x in (False, True)
-    )
-    assert 250 <= len(quiet) <= 300
-    assert len(suspect) >= 999
+    fill(history, START + np.arange(36_005, 37_005, 5), False, names)
+
+    def held(start, alarmed):
+        return len(history.select([], START + start, START + start + 1000, 5000, alarmed=alarmed))
+
+    assert [held(30_000, False), held(34_999, True)] == pytest.approx([270, 270], abs=20)
+    assert (held(31_000, True), held(36_000, False)) == (1001, 200)
