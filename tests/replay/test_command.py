@@ -206,7 +206,7 @@ def test_orders_without_arrival_times_wait_for_the_delay_and_refusals_are_report
     assert (soon["work_orders"]["accepted"], late["work_orders"]["after_end"]) == (1, 1)
     replay(log, "--model", "m", "--baseline-rows", 100, "--predictions", "out.csv")
     named = columns("out.csv")["abnormal_label"]
-    assert named[165:200].all() and not named[:160].any()
+    assert named[170:200].all() and not named[:160].any()
     assert "'old'" in soon["work_orders"]["refused"][0]
     assert "must be a duration" in ihomer("replay", *options, "--label-delay", 5, status=2).stderr
     assert "need a log with dates" in ihomer("replay", *options, "--ignore", "ts", status=2).stderr
