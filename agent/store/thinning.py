@@ -5,12 +5,14 @@ from agent.store.history_file import stored_bytes
 
 _BURST = 20_000.0  # frames that are all kept, at a start or after a pause
 _SUSPECT_COST = 0.25  # of a quiet frame's
+_MARGIN = 0.9  # Wide rows cost more writes for each byte that is kept.
 _RESERVE, _SAVED = 2000.0, 1 / 8  # suspect frames that need no credit, and the share of it that refills them
 
 
 def share_kept(names: list[str]) -> float:
     """Of frames with these columns, the share that takes as many bytes as all would without departures."""
-    return stored_bytes(sum(not name.endswith(SUFFIXES) for name in names)) / stored_bytes(len(names))
+    readings = sum(not name.endswith(SUFFIXES) for name in names)
+    return _MARGIN * stored_bytes(readings) / stored_bytes(len(names)) if readings < len(names) else 1
 
 
 class Thinning:

@@ -87,10 +87,10 @@ def test_frames_with_departures_are_kept_less_often_except_early_in_an_alarm_or_
     history, seconds = SqliteHistory(None, 2**25), np.arange(36_000)
     names = [f"c{number}{suffix}" for suffix in ("", *SUFFIXES) for number in range(30)]
     fill(history, START + seconds, seconds >= 31_000, names)
-    fill(history, START + np.arange(36_005, 37_005, 5), False, names)
+    fill(history, START + np.arange(36_010, 37_010, 10), False, names)
 
     def held(start, alarmed):
         return len(history.select([], START + start, START + start + 1000, 5000, alarmed=alarmed))
 
-    assert [held(30_000, False), held(34_999, True)] == pytest.approx([270, 270], abs=20)
-    assert (held(31_000, True), held(36_000, False)) == (1001, 200)
+    assert [held(30_000, False), held(34_999, True)] == pytest.approx([200, 200], abs=10)
+    assert (held(31_000, True), held(36_000, False)) == (1001, 100)
