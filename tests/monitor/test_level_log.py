@@ -73,5 +73,9 @@ def test_a_level_that_the_load_moves_is_adopted_after_a_week_and_wear_is_not():
     assert repaired(logged((5, 40), *[(1, day) for day in range(10)]), 4, 5, spans=7) == "none"
 
 
+def test_a_week_of_faults_that_come_and_go_is_no_level():
+    assert repaired(logged((5, 200), *[(0.25, 60), (0.5, 20), (0.25, 0)] * 10), 4, 5, spans=7) == "none"
+
+
 def test_a_sound_channel_may_move_either_way_in_a_repair():
     assert [repaired(logged((5, 0.3), (3, level)), 4, 5) for level in (-8, 8)] == [-8, 8]

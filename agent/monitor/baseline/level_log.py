@@ -15,6 +15,7 @@ CHANGED_AFTER = 21 * DAY
 SOON, SETTLED = 2, 7  # spans after a repair, at which its new levels are measured
 _ENTRIES = 160
 _FLAT = 0.25  # the most that a level may move after a step, as a share of the step
+_CALM = 5  # least steps: how far the levels of a sound machine may stray within a week
 _FIRST_TS, _LAST_TS, _AGE, _STEPS = range(4)
 
 
@@ -98,11 +99,9 @@ class LevelLog(msgspec.Struct):
 
         `origin` is the level at which each channel was last known to be sound.
         """
-        first, last, levels = self.spans[:, _FIRST_TS], self.spans[:, _LAST_TS], self.levels.rows
+        last, levels = self.spans[:, _LAST_TS], self.levels.rows
         start, end = repair
-        # In the first, the averages were still catching up.
-        after = np.flatnonzero((first > end) & ~known.cover(first, last))[1:]
-        if len(after) < 3 or last[after[-1]] < first[after[0]] + spans * span:
+        if not len(soon := self._sound_after(end, known, spans * span)):
             return None
         earlier = np.flatnonzero(last <= end)
         earlier = earlier[(last[earlier] >= start - span) | (earlier == earlier.max(initial=0))]
@@ -111,15 +110,26 @@ class LevelLog(msgspec.Struct):
         # The worst level up to the repair, since an order's times are rough.
         faulty = np.nan_to_num(levels[earlier] - origin)
         worst = faulty[np.abs(faulty).argmax(axis=0), np.arange(len(least))]
-        soon = after[: max(3, int((last[after] <= first[after[0]] + spans * span).sum()))]
         new = self._steps(soon, origin + worst, least)
         step = new - origin - worst
         worse = (np.abs(worst) > 2 * least) & (step * worst > 0)
         # Beside a large fault, the comings and goings of a smaller one would pass for a flat level.
-        held = quantiles(np.abs(levels[soon] - new), (0.9,))[0] < np.maximum(np.abs(new) / 2, least / 2)
-        if spans > SOON:  # Over a week the load's ups and downs average out, and wear does not.
+        if spans == SOON:
+            held = _scatter(levels[soon], new) < np.maximum(np.abs(new) / 2, least / 2)
+        else:  # Over a week the load's ups and downs average out. Wear does not, and faults go much further.
             held = np.ptp(self._thirds(soon), axis=0) < np.maximum(np.abs(new) / 2, least / 2)
+            held &= not (_scatter(levels[soon], quantiles(levels[soon], (0.5,))[0]) > _CALM * least).any()
         return np.where(((levels[-1] - new) * step > -step * step / 2) & held & ~worse, new, np.nan)
+
+    def _sound_after(self, time: float, known: KnownFaults, length: float) -> np.ndarray:
+        """The first entries after `time` that go on for `length` with no known fault; none if too soon."""
+        first, last = self.spans[:, _FIRST_TS], self.spans[:, _LAST_TS]
+        sound = np.flatnonzero((first > time) & ~known.cover(first, last))
+        for run in np.split(sound, np.flatnonzero(np.diff(sound) > 1) + 1):
+            run = run[1:]  # In the first, the averages were still catching up.
+            if len(run) >= 3 and last[run[-1]] >= first[run[0]] + length:
+                return run[: max(3, int((last[run] <= first[run[0]] + length).sum()))]
+        return sound[:0]
 
     def _steps(self, entries: np.ndarray, before: Floats, least: Floats) -> Floats:
         if len(self.spans[entries]) < 3:
@@ -136,3 +146,7 @@ class LevelLog(msgspec.Struct):
             [1, 2], [len(ages) - 2, len(ages) - 1]
         )
         return np.array([quantiles(part, (0.5,))[0] for part in np.split(levels, edges) if len(part)])
+
+
+def _scatter(levels: Floats, centre: Floats) -> Floats:
+    return quantiles(np.abs(levels - centre), (0.9,))[0]
