@@ -17,6 +17,8 @@ _DURATION = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(s|min|m|h|d|w|)\s*", re.IGNOREC
 # Unix times from 2001 to 2100. Smaller numbers are a board's uptime.
 CALENDAR_START, CALENDAR_END = 1e9, 4.1e9
 
+_SHOWN_UNITS = (("d", 86400, 2), ("h", 3600, 2), ("min", 60, 2), ("s", 1, 0))
+
 
 def seconds(duration: Duration) -> float:
     if isinstance(duration, str):
@@ -61,6 +63,12 @@ def calendar_time(value: float | str, order: str | None = None, *, end: bool = F
             "write such as 2026-01-31 or 2026-01-31T14:05+01:00"
         )
     return time + (date_text.DAY - 1) * (end and date_text.is_bare_date(text))
+
+
+def duration(seconds: float) -> str:
+    """For people, such as `3.5 d`."""
+    unit, size = next((unit, size) for unit, size, least in _SHOWN_UNITS if abs(seconds) >= least * size)
+    return f"{seconds / size:,.1f}".removesuffix(".0") + f" {unit}"
 
 
 def iso(ts: float) -> str:

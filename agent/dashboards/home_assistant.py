@@ -1,4 +1,4 @@
-"""Home Assistant's MQTT discovery: a device for each asset, with its severity and `problem` sensors."""
+"""Home Assistant's MQTT discovery: a device for each asset, with its figures and `problem` sensors."""
 
 from collections.abc import Iterator
 from typing import Any, get_args
@@ -10,6 +10,11 @@ from agent.monitor.events import BASELINE_ALARMS, Condition
 from agent.protocol.topics import Topics
 
 PREFIX = "homeassistant"
+_TIMES_LEFT = {
+    "life_left": "Time left",
+    "life_left_low": "Time left, at least",
+    "life_left_high": "Time left, at most",
+}
 
 
 def discovery(config: Config) -> dict[str, bytes]:
@@ -27,7 +32,9 @@ def discovery(config: Config) -> dict[str, bytes]:
             },
             "origin": {"name": "ihomer-edge"},
         }
-        for component, key, fields in _entities(topics, asset, settings.labels):
+        for component, key, fields in _entities(
+            topics, asset, settings.labels, bool(settings.labels or settings.limits)
+        ):
             # Names may hold "_", so the length keeps a_b's fault c apart from a's fault b_c.
             topic = f"{PREFIX}/{component}/ihomer_{config.device}/{len(asset)}_{asset}_{key}/config"
             unique_id = f"{topics.asset(asset)}/{key}"
@@ -35,7 +42,9 @@ def discovery(config: Config) -> dict[str, bytes]:
     return messages
 
 
-def _entities(topics: Topics, asset: str, labels: list[str]) -> Iterator[tuple[str, str, dict[str, Any]]]:
+def _entities(
+    topics: Topics, asset: str, labels: list[str], has_time_left: bool
+) -> Iterator[tuple[str, str, dict[str, Any]]]:
     state = topics.state(asset)
     condition = {
         "name": "Condition",
@@ -53,6 +62,10 @@ def _entities(topics: Topics, asset: str, labels: list[str]) -> Iterator[tuple[s
         "value_template": "{{ value_json.severity }}",  # null becomes None, which is read as unknown
     }
     yield "sensor", "severity", severity
+    for key, name in _TIMES_LEFT.items() if has_time_left else ():
+        fields = {"name": name, "device_class": "duration", "unit_of_measurement": "d", "state_topic": state}
+        days = f"{{{{ none if value_json.{key} is none else (value_json.{key} / 86400) | round(3) }}}}"
+        yield "sensor", key, fields | {"suggested_display_precision": 1, "value_template": days}
     yield "binary_sensor", "alarm", _problem("Any alarm", state, "value_json.alarms")
     for name in (*BASELINE_ALARMS, "no-data", "not-judged"):
         fields = _problem(name.capitalize().replace("-", " "), state, f"'{name}' in value_json.alarms")

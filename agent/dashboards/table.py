@@ -1,6 +1,7 @@
 """A board as a table, and news as lines. All that came from the broker is shown as plain text."""
 
 from collections.abc import Iterator
+from itertools import compress
 from operator import itemgetter
 
 from rich import box
@@ -14,9 +15,10 @@ from agent.protocol.limits import MAX_MESSAGE_LENGTH
 from agent.protocol.reports import AlarmReport, DriftReport
 from agent.protocol.wording import transition
 from agent.terminal import printable
-from agent.times import CALENDAR_END, iso
+from agent.times import CALENDAR_END, duration, iso
 
-_COLUMNS = ("Asset", "Condition", "Severity", "Alarms", "Frames", "Time (UTC)", "Drift", "Model")
+_COLUMNS = ("Asset", "Condition", "Severity", "Time left", "Alarms", "Frames", "Time (UTC)", "Drift", "Model")
+_TIME_LEFT = _COLUMNS.index("Time left")
 _STYLES = {
     "alarm": "bold red",
     "warning": "bold yellow",
@@ -37,12 +39,15 @@ _ALARMS_NAMED = 6
 
 def board_table(board: Board) -> RenderableType:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    for column in _COLUMNS:
+    rows = [row for name, device in board.devices.items() for row in _rows(name, device)]
+    # The time left takes width only while some asset has one.
+    timed = any(cell.plain for _, cells in rows for cell in cells[_TIME_LEFT : _TIME_LEFT + 1])
+    shown = [timed or place != _TIME_LEFT for place in range(len(_COLUMNS))]
+    for column in compress(_COLUMNS, shown):
         numeric = column in ("Severity", "Frames", "Model")
         table.add_column(column, justify="right" if numeric else "left", overflow="fold")
-    rows = [row for name, device in board.devices.items() for row in _rows(name, device)]
     for _, cells in sorted(rows, key=itemgetter(0)):
-        table.add_row(*cells)
+        table.add_row(*compress(cells, shown))
     notes = [
         plain(
             f"{name}{' (offline)' if device.online is False else ''}: {problem}", "yellow", MAX_MESSAGE_LENGTH
@@ -127,6 +132,7 @@ def _details(asset: AssetView) -> list[Text]:
     is_mild = all(alarm.startswith("warning:") for alarm in state.alarms)
     return [
         plain("" if state.severity is None else _severity(state.severity)),
+        plain(_time_left(state)),
         plain(_alarms(state), "yellow" if is_mild else "red", MAX_MESSAGE_LENGTH),
         plain(f"{state.frames:,}"),
         plain(moment(state.ts)),
@@ -151,6 +157,12 @@ def _alarms(state: AssetState) -> str:
 
 def _severity(severity: float) -> str:
     return format(severity, ".2f" if severity < 100 else ".0f" if severity < 1e9 else ".3g")
+
+
+def _time_left(state: AssetState) -> str:
+    times = state.life_left, state.life_left_low, state.life_left_high
+    known = [duration(time) for time in times if time is not None and 0 <= time < 1e12]
+    return "{} ({} to {})".format(*known) if len(known) == len(times) else ""
 
 
 def _size(size: int) -> str:

@@ -41,22 +41,19 @@ def time_to_limit(bins: Array, means: Array, squares: Array, limit: float) -> Es
     if len(lags) < _LEAST_BINS or lags[-_LATEST] <= 0 or latest <= np.average(values, weights=counts) + noise:
         return None
 
-    curves = Curves.of(lags, values, 1 / (1 / counts + WANDER**2), (lags[-_LATEST], 4 * lags[0]))
+    curves = Curves.of(lags, values, 1 / (1 / counts + WANDER**2), (lags[-_LATEST] / 4, 4 * lags[0]))
     best = curves.best()
     fitted = curves.offset[best] + curves.rise[best] * curves.shape(lags, best)
-    scatter = np.sqrt(np.average(within + (values - fitted) ** 2, weights=counts))
-    if (
-        not curves.shows_wear(UNWORN)
-        or fitted[-1] - fitted[0] < _CLEAR * scatter
-        or latest < fitted[-_LATEST] - 3 * scatter
-    ):
+    rise, strays = fitted[-1] - fitted[0], within + (values - fitted) ** 2
+    rising = fitted > fitted[0] + rise / 10
+    if rising.sum() < _LEAST_BINS or not curves.shows_wear(UNWORN):
         return None
-    if watched[0] < _CYCLES and watched[first + np.argmax(fitted > fitted[0] + scatter)] < _MORNING:
-        # A swing that is half way to the limit, and has not begun to slow, will get there.
-        lately = lags <= max(lags[0] / 8, lags[-_LATEST])
-        slowing = np.average((values - fitted)[lately], weights=counts[lately])
-        if fitted[-1] < (1 + fitted[0]) / 2 or slowing < -scatter / 2:
-            return None
+    scatter = np.sqrt(max(np.average(strays[rows], weights=counts[rows]) for rows in (rising, slice(None))))
+    if rise < _CLEAR * scatter or latest < fitted[-_LATEST] - 3 * scatter:
+        return None
+    may_be_a_morning = watched[0] < _CYCLES and watched[first + rising.argmax()] < _MORNING
+    if may_be_a_morning and rise < 2 / 3 * (1 - fitted[0]):
+        return None
     estimate = _crossing(curves, scatter)
     return estimate if estimate.left <= _REACH * lags[0] else None
 

@@ -56,6 +56,14 @@ def test_what_needs_a_person_comes_first():
     ]
 
 
+def test_the_time_left_is_shown_while_an_asset_has_one():
+    board = Board()
+    board.hear("ihomer/pi/assets/fan/state", state())
+    assert "Time left" not in shown(board_table(board))
+    board.hear(PUMP + "state", state(life_left=302400, life_left_low=7200, life_left_high=864000))
+    assert "Time left" in shown(board_table(board)) and "3.5 d (2 h to 10 d)" in shown(board_table(board))
+
+
 def test_the_worst_is_first_by_its_alarms_and_then_its_severity():
     worst_first = {
         "z": state(condition="alarm", alarms=["abnormal"], severity=7.126),
@@ -228,6 +236,16 @@ def test_home_assistant_gets_a_device_per_asset_and_a_problem_sensor_per_fault()
     assert all(re.fullmatch(r"homeassistant/\w+/[\w-]+/[\w-]+/config", topic) for topic in entities)
 
 
+def test_home_assistant_gets_the_time_left_of_an_asset_that_can_have_one():
+    entities = {entity["name"]: entity for entity in announced(pump1=["leak"]).values()}
+    assert (entities["Time left"]["device_class"], entities["Time left"]["unit_of_measurement"]) == (
+        "duration",
+        "d",
+    )
+    assert "value_json.life_left_low / 86400" in entities["Time left, at least"]["value_template"]
+    assert "Time left" not in {entity["name"] for entity in announced(fan=[]).values()}
+
+
 def test_home_assistant_gets_severity_changed_and_the_warning_condition():
     entities = {entity["name"]: entity for entity in announced(pump1=[]).values()}
     assert entities["Severity"]["value_template"] == "{{ value_json.severity }}"
@@ -239,4 +257,4 @@ def test_home_assistant_gets_severity_changed_and_the_warning_condition():
 
 def test_home_assistant_ids_never_collide():
     entities = announced(a=["b_fault_c", "alarm", "condition"], a_fault_b=["c"])
-    assert len({entity["unique_id"] for entity in entities.values()}) == 7 + 3 + 7 + 1
+    assert len({entity["unique_id"] for entity in entities.values()}) == 10 + 3 + 10 + 1
