@@ -56,9 +56,10 @@ class Prepared:
                 absent.append(name)
         refused = [f"{name}: {label.id}: no such machine" for name in absent for _, label in orders[name]]
         if refused:
+            others = f", nor {len(absent) - 1:,} more" * (len(absent) > 1)
             notes.say(
-                f"the log has no machine {' or '.join(map(repr, absent)):.200}; orders refused for that: "
-                f"{len(refused):,}; for {absent[0]!r:.60}, {nearest(absent[0], machines)}"
+                f"{len(refused):,} of the orders cannot be used: the log has no machine {absent[0]!r:.60} "
+                f"({nearest(absent[0], machines)}){others}"
             )
         return refused
 

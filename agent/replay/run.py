@@ -1,7 +1,7 @@
 """One replay, from its job to its result and files."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -9,6 +9,7 @@ from typing import IO
 
 from agent.config import AssetConfig
 from agent.errors import InputError
+from agent.monitor.frames import Frames
 from agent.monitor.monitor import Monitor
 from agent.replay import outputs
 from agent.replay.fleet import Fleet
@@ -21,7 +22,7 @@ from agent.replay.result import ReplayResult
 from agent.replay.scorecard import Scored
 from agent.replay.spool import FleetLog
 from agent.replay.totals import Totals
-from ihomer_lite import Learner, from_bytes
+from ihomer_lite import Learner
 
 _MOST_MODEL_BYTES = 2**32
 
@@ -116,24 +117,20 @@ class _Run:
             turns, max(log.names, key=log.rows.__getitem__), self.totals.add
         )
         files.finish(log)
-        if job.save_model and self.totals.scores.model.rows > keeper.scores.model.rows:
-            keeper.monitor.adopt(self._taught_by_frames(log))
-            keeper.monitor.finish_training()
-        return keeper.monitor.model
+        model = keeper.monitor.model
+        if job.save_model and model:  # Labelled frames make no lessons, so the model must go through them.
+            for name in log.names:
+                if name != keeper.name and self.totals.machines[name].scored_frames:
+                    model = self._taught(model, log.frames(name))
+        return model
 
     def _require_rows(self, count: int) -> None:
         if not count:
             raise InputError(f"{self.prepared.layout.logs[0].name} has no rows of data")
 
-    def _taught_by_frames(self, log: FleetLog) -> Learner:
-        """A model that has learnt every machine's labelled frames, which make no lessons, in turn."""
-        model = from_bytes(self.prepared.model) if self.prepared.model else None
-        for name in log.names:
-            monitor = Monitor(self.prepared.settings)
-            if model:
-                monitor.adopt(model)
-            for _ in Player(monitor, log.frames(name), (), self.notes.say).play():
-                pass
-            model = monitor.model
-        assert model
-        return model
+    def _taught(self, model: Learner, frames: Iterable[Frames]) -> Learner:
+        monitor = Monitor(self.prepared.settings)
+        monitor.adopt(model)
+        for _ in Player(monitor, frames, (), self.notes.say).play():
+            pass
+        return monitor.model or model

@@ -117,7 +117,7 @@ def event_tables(result: ReplayResult) -> list[ReportTable]:
 
 
 def machine_tables(result: ReplayResult) -> list[ReportTable]:
-    header = ["machine", "frames", "orders", "events", "caught", "alarms", "false", "in alarm", "severity"]
+    header = ["machine", "frames", "orders", "alarms", "false", "events", "caught", "in alarm", "severity"]
     header += ["time left (80% interval)"]
     rows = [[name, *_machine_row(machine)] for name, machine in result.assets.items()]
     title = "Machines, with their severity, time left and alarms at the last frame"
@@ -191,9 +191,13 @@ def _machine(listed: AlarmSpan | Drift) -> list[str]:
 
 def _machine_row(machine: MachineResult) -> list[str]:
     overall, share, state = machine.events.overall, machine.events.share_in_alarm, machine.state
-    counts = machine.frames, machine.work_orders.accepted, overall.events, overall.by_either.caught
+    judged = machine.events.judged_days or overall.events
     return [
-        *(f"{count:,}" for count in (*counts, overall.alarms.raised, overall.alarms.false)),
+        *(f"{count:,}" for count in (machine.frames, machine.work_orders.accepted, overall.alarms.raised)),
+        *(
+            f"{n:,}" if judged else "-"
+            for n in (overall.alarms.false, overall.events, overall.by_either.caught)
+        ),
         "-" if share is None else f"{share:.1%}",
         "-" if state.severity is None else f"{state.severity:.2f}",
         _time_left(state),

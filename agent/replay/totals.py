@@ -39,7 +39,7 @@ class Totals:
 
     def __init__(self, prepared: Prepared, notes: Notes) -> None:
         self._prepared, self._notes = prepared, notes
-        self._machines: dict[str, MachineResult] = {}
+        self.machines: dict[str, MachineResult] = {}
         self._events = EventScorer(prepared.settings.labels)
         self._alarms: list[AlarmSpan] = []
         self._drifts: list[Drift] = []
@@ -50,7 +50,7 @@ class Totals:
     def add(self, machine: Machine) -> None:
         name, card, state = machine.name, machine.card, machine.monitor.state()
         orders = machine.player.late_labels
-        self._machines[name] = result = MachineResult(
+        self.machines[name] = result = MachineResult(
             frames=card.frames,
             scored_frames=machine.scores.model.rows,
             start=card.first_ts,
@@ -78,7 +78,7 @@ class Totals:
             del self.plotted[MOST_PLOTTED:]
 
     def result(self, model: Learner | None) -> ReplayResult:
-        prepared, scores, machines = self._prepared, self.scores, self._machines.values()
+        prepared, scores, machines = self._prepared, self.scores, self.machines.values()
         settings, first_log = prepared.settings, prepared.layout.logs[0]
         self._notes.finish()
         if scores.model.rows and scores.baselines["always"].summary()["hamming_loss"] == 0:
@@ -109,7 +109,7 @@ class Totals:
             baseline_progress=min(each.baseline_progress for each in machines),
             model_bytes=model.nbytes if model else 0,
             model=model.describe() if model else None,
-            assets={name: self._machines[name] for name in in_natural_order(self._machines) if name},
+            assets={name: self.machines[name] for name in in_natural_order(self.machines) if name},
             notes=self._notes.kept,
         )
 

@@ -124,11 +124,25 @@ def names_both_faults_on_a_new_machine():
     assert max(named("hot", "new", 380, 500), named("shaky", "new", 150, 400)) < 0.1
 
 
-def test_the_saved_model_has_the_orders_of_machines_that_ended_first_or_last():
+@pytest.mark.parametrize("together", ["true", "false"])
+def test_the_saved_model_has_the_orders_of_machines_that_ended_first_or_last(together):
+    Path("pump.toml").write_text(
+        CONFIG.replace('"hot"', '"hot", "shaky"') + f"learn_with_sisters = {together}"
+    )
     rows = machine("a", 300, hot=[(250, 300)]) + machine("b", 400) + machine("c", 310, shaky=[(250, 300)])
     orders = [["1", "a", at(250), at(299), "hot", ""], ["1", "c", at(250), at(299), "shaky", at(900)]]
+    options = "--config", "pump.toml", "--orders", "orders.csv", "--save-model", "model"
     write("orders.csv", ORDERS, orders)
-    replay(write("log.csv", HEADER, rows), *FLEET, "--orders", "orders.csv", "--save-model", "model")
+    replay(write("log.csv", HEADER, rows), *FLEET, *options)
+    names_both_faults_on_a_new_machine()
+
+
+def test_the_saved_model_has_one_machines_order_and_anothers_labelled_frames():
+    rows = machine("a", 300, hot=[(250, 300)]) + machine("b", 400) + machine("c", 350, shaky=[(250, 320)])
+    rows = [[*row, int(row[3] > 56) if row[1] == "c" else ""] for row in rows]
+    write("orders.csv", ORDERS, [["1", "a", at(250), at(299), "hot", ""]])
+    options = "--labels", "shaky", "--orders", "orders.csv", "--save-model", "model"
+    replay(write("log.csv", [*HEADER, "shaky"], rows), *FLEET, *options)
     names_both_faults_on_a_new_machine()
 
 
@@ -150,7 +164,7 @@ def test_orders_find_their_machines_or_are_reported():
     result = replay(write("log.csv", HEADER, rows), *FLEET, "--orders", write("orders.csv", ORDERS, orders))
     assert [each["work_orders"]["accepted"] for each in result["assets"].values()] == [1, 1, 0]
     assert (result["work_orders"]["accepted"], len(result["work_orders"]["refused"])) == (2, 2)
-    assert "no machine '7' or ''" in result["notes"][0]
+    assert "no machine '7' (the nearest is '007'), nor 1 more" in result["notes"][0]
     overall = result["events"]["overall"]
     assert (overall["events"], overall["by_abnormal"]["caught"], overall["alarms"]["false"]) == (2, 1, 1)
     write("orders.csv", ["id", "start", "end", "fault"], [[1, at(250), at(299), "hot"]])
