@@ -53,7 +53,7 @@ class Fleet:
         self._gifts: list[_Gift] = []
 
     def play(self, first_turns: dict[str, float], keeper: str, on_end: Callable[[Machine], None]) -> Machine:
-        """Returns the machine `keeper`, once it has ended and has then learnt every lesson of the fleet."""
+        """Returns the machine `keeper`, which alone is still open."""
         turns = sorted((time, rank, name) for rank, (name, time) in enumerate(first_turns.items()))
         playing: dict[str, _Sister] = {}
         while turns:
@@ -69,9 +69,14 @@ class Fleet:
             on_end(sister.machine)
             if name != keeper:
                 playing.pop(name).cleanup.close()
-        self._deliver(playing[keeper], len(self._gifts))
-        playing[keeper].machine.monitor.finish_training()
         return playing[keeper].machine
+
+    def teach_all(self, machine: Machine) -> None:
+        """Have a machine that has ended learn every lesson of the others."""
+        given = {gift.giver: gift.lessons for gift in self._gifts if gift.giver != machine.name}
+        if given:
+            learn_from(machine.monitor, chain.from_iterable(given.values()))
+        machine.monitor.finish_training()
 
     def _started(self, name: str) -> _Sister:
         cleanup = self._cleanup.enter_context(ExitStack())

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import IO
 
@@ -113,15 +113,26 @@ class _Run:
         turns = {
             name: min([math.inf, *(time for time, _ in prepared.orders.get(name, ()))]) for name in log.names
         }
-        keeper = Fleet(start, self.cleanup, together=together).play(
-            turns, max(log.names, key=log.rows.__getitem__), self.totals.add
-        )
+        fleet = Fleet(start, self.cleanup, together=together)
+        keeper = fleet.play(turns, max(log.names, key=log.rows.__getitem__), self.totals.add)
         files.finish(log)
+        return self._model_of(fleet, keeper, log)
+
+    def _model_of(self, fleet: Fleet, keeper: Machine, log: FleetLog) -> Learner | None:
+        """The `keeper`'s, taught the others' lessons and, if it is to be saved, their labelled frames."""
+        job, prepared, name = self.job, self.prepared, keeper.name
+        labelled = [each for each in log.names if job.save_model and self.totals.machines[each].scored_frames]
+        if name in labelled and prepared.orders:
+            # A model that frames have taught first stays on readings, and can learn no sister's rows.
+            bare = (replace(each, labels=each.labels * math.nan) for each in log.frames(name))
+            keeper = self.cleanup.enter_context(Machine(name, bare, job, prepared, Notes(), lambda *_: None))
+            keeper.play()
+        elif name in labelled:
+            labelled.remove(name)
+        fleet.teach_all(keeper)
         model = keeper.monitor.model
-        if job.save_model and model:  # Labelled frames make no lessons, so the model must go through them.
-            for name in log.names:
-                if name != keeper.name and self.totals.machines[name].scored_frames:
-                    model = self._taught(model, log.frames(name))
+        for each in labelled:
+            model = model and self._taught(model, log.frames(each))
         return model
 
     def _require_rows(self, count: int) -> None:

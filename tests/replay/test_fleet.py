@@ -137,8 +137,9 @@ def test_the_saved_model_has_the_orders_of_machines_that_ended_first_or_last(tog
     names_both_faults_on_a_new_machine()
 
 
-def test_the_saved_model_has_one_machines_order_and_anothers_labelled_frames():
-    rows = machine("a", 300, hot=[(250, 300)]) + machine("b", 400) + machine("c", 350, shaky=[(250, 320)])
+@pytest.mark.parametrize("length", [350, 450], ids=["shorter", "longest"])
+def test_the_saved_model_has_one_machines_order_and_anothers_labelled_frames(length):
+    rows = machine("a", 300, hot=[(250, 300)]) + machine("b", 400) + machine("c", length, shaky=[(250, 320)])
     rows = [[*row, int(row[3] > 56) if row[1] == "c" else ""] for row in rows]
     write("orders.csv", ORDERS, [["1", "a", at(250), at(299), "hot", ""]])
     options = "--labels", "shaky", "--orders", "orders.csv", "--save-model", "model"
