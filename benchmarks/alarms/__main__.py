@@ -1,6 +1,6 @@
 """How well the alarms work with default settings, and what the baseline costs.
 
-python -m benchmarks.alarms [PARTS...] [--skab FOLDER] [--tep FOLDER] [--seed N] [--runs N]
+python -m benchmarks.alarms [PARTS...] [--skab FOLDER] [--tep FOLDER] [--seed N] [--runs N] [--orders STYLE]
 """
 
 import argparse
@@ -9,7 +9,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from benchmarks.alarms import cost, creep, rates, recordings, steady, year
+from benchmarks.alarms import cost, creep, logbook, rates, recordings, steady, year
 
 RECORDED = {"skab": recordings.skab, "tep": recordings.tep}
 REPEATED = {
@@ -18,6 +18,7 @@ REPEATED = {
     "creep": creep.year_long_ramp,
     "rates": rates.frame_rates,
     "year": year.simulated_year,
+    "episodes": logbook.found_episodes,
 }
 SINGLE = {"size": cost.size, "stalls": cost.stalls}
 
@@ -30,6 +31,9 @@ def main() -> None:
     parser.add_argument("--tep", type=Path, help="Tennessee Eastman, as log.csv.gz and truth.csv.gz")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--runs", type=int, help="machines for each row, in place of each part's own number")
+    parser.add_argument(
+        "--orders", choices=logbook.STYLES, default="interval", help="how the year's are written"
+    )
     arguments = parser.parse_intermixed_args()
     if arguments.runs is not None and arguments.runs < 1:
         parser.error("--runs must be at least 1")
@@ -38,6 +42,7 @@ def main() -> None:
     runs = {"runs": arguments.runs} if arguments.runs else {}
     parts = {name: partial(RECORDED[name], folder) for name, folder in folders.items()}
     parts |= {name: partial(part, arguments.seed, **runs) for name, part in REPEATED.items()}
+    parts["year"] = partial(parts["year"], orders=arguments.orders)
     parts |= {name: partial(part, arguments.seed) for name, part in SINGLE.items()}
     for name, folder in folders.items():
         if not folder.is_dir():

@@ -1,16 +1,13 @@
 """A year of simulated pumps that nobody rebaselines, with each work order given when it arrives."""
 
-from contextlib import closing
 from dataclasses import dataclass, field, replace
 
-import msgspec
 import numpy as np
 
 from agent.monitor.events import AlarmEvent
-from agent.monitor.monitor import Monitor
-from agent.simulator import Episode, Machine, Scenario, monitor_settings, simulate
+from agent.simulator import Episode, Machine, Scenario, simulate
 from agent.simulator.scenario import DAY, HOUR
-from agent.store.history import SqliteHistory
+from benchmarks.alarms.logbook import watched
 from benchmarks.streams import markdown
 
 _AFTER_REPAIR = 14 * DAY  # for this long, a false alarm counts as following the new part
@@ -24,12 +21,12 @@ either kind rose or escalated while it grew. A repeat is a failure whose fault h
 began. A wrong name rises with only other faults present."""
 
 
-def simulated_year(seed: int, runs: int = 30) -> str:
+def simulated_year(seed: int, runs: int = 30, orders: str = "interval") -> str:
     records = {"all": Record(), "no `ambient`": Record()}
     for number in range(1, runs + 1):
         pump = simulate(Scenario(seed=seed), number)
-        records["all"].add(pump)
-        records["no `ambient`"].add(_without(pump, "ambient"))
+        records["all"].add(pump, orders)
+        records["no `ambient`"].add(_without(pump, "ambient"), orders)
     tables = [
         markdown(
             ["channels", *cells(records["all"])],
@@ -58,8 +55,8 @@ class Record:
     repeats: int = 0
     warnings: list[float] = field(default_factory=list)  # seconds, for each repeat that was named
 
-    def add(self, pump: Machine) -> None:
-        events = _alarm_events(pump)
+    def add(self, pump: Machine, orders: str) -> None:
+        events, _ = watched(pump, orders)
         troubles = [event for event in events if event.kind in ("abnormal", "fault")]
         self.days += (pump.ts[-1] - pump.ts[0]) / DAY
         self._add_healthy_time(pump, troubles)
@@ -133,19 +130,6 @@ class Record:
         if any(order.fault == episode.fault and order.arrived < episode.onset for order in pump.orders):
             self.repeats += 1
             self.warnings += [episode.failure - call.ts for call in calls if call.alarm == episode.fault][:1]
-
-
-def _alarm_events(pump: Machine) -> list[AlarmEvent]:
-    settings = msgspec.structs.replace(monitor_settings(), channels=list(pump.channels))
-    frames, events = pump.frames(labelled=False), []
-    with closing(SqliteHistory(None, settings.history_bytes)) as history:
-        monitor = Monitor(settings, history)
-        for order in pump.orders:
-            arrival = int(np.searchsorted(frames.ts, order.arrived))
-            events += monitor.process(frames[monitor.frames : arrival]).events
-            monitor.label(order.label)
-        events += monitor.process(frames[monitor.frames :]).events
-    return [event for event in events if isinstance(event, AlarmEvent)]
 
 
 def _follows_unreported_part(pump: Machine, now: float) -> bool:
