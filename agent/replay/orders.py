@@ -24,7 +24,7 @@ _COLUMNS = {
     "id": ("id", "order", "work order", "order id", "wo"),
     "start": ("start", "from", "started", "start time", "start date"),
     "end": ("end", "to", "ended", "end time", "end date"),
-    "time": ("time", "date", "timestamp", "ts", "datetime", "when", "repaired"),
+    "time": ("date", "time", "timestamp", "ts", "datetime", "when", "repaired"),
     "fault": ("fault", "faults", "label", "labels", "failure"),
     "arrived": ("arrived", "arrival", "received", "reported", "closed"),
     "present": ("present",),
@@ -85,6 +85,8 @@ def _rows(table: LogTable, asset_column: str | None) -> Iterator[tuple[int, Row]
             at["asset"] = found[asset_column]
         if "asset" not in at:
             raise InputError(f"{table.file.name} needs a column 'asset' that names each order's machine")
+    if "start" in at and "end" in at:  # Beside those, it is some other time.
+        at.pop("time", None)
     if absent := [key for key in _REQUIRED if key not in at] + ["start"] * at.keys().isdisjoint(_WHEN):
         raise InputError(
             f"{table.file.name} has no column {absent[0]!r}; work orders need id, fault, and a start, an end "

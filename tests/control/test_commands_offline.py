@@ -69,6 +69,7 @@ def test_pull_gives_the_exact_file_or_none(ihomer, tmp_path, broker, listener, m
         ("label send a/b leak --start 1 --end 2 --device pi", 2, "goes into topics"),
         ("label send p leak --start 2026-02-02 --end 2026-01-01 --device pi", 2, "must start before it ends"),
         ("label send p leak --start 01/02/2026 --end 2026-03-01 --device pi", 2, "is ambiguous"),
+        ("label send p leak --device pi", 2, "give --start, --end or both"),
         ("label send p leak=maybe --start 1 --end 2 --device pi", 2, "FAULT=false"),
         ("label send p leak leak=no --start 1 --end 2 --device pi", 2, "given twice"),
     ],

@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 
 from agent.errors import InputError
+from agent.monitor.faults.episodes import Reported, find_episode
 from agent.monitor.faults.labels import Label
+from agent.monitor.faults.trace import Trace
 from agent.monitor.monitor import Monitor
 from agent.protocol.requests import parse_label
 from agent.store.history import SqliteHistory
 from agent.times import iso
-from tests.support.monitors import CHANNELS, SIGMAS, Rig, settings
+from tests.support.monitors import CHANNELS, SIGMAS, START, Rig, settings
 
 HOUR, DAY = 3600, 86400
 
@@ -215,3 +217,20 @@ def test_a_step_that_became_changed_lasts_until_its_repair():
     label = order(rig, rig.now)
     run(rig, 14 * DAY)
     assert reach(rig, label) == about(fault) and rig.monitor.state().alarms == []
+
+
+@pytest.mark.filterwarnings("error")
+def test_any_trace_gives_a_stretch_in_order_or_none():
+    rng, found = np.random.default_rng(0), 0
+    for _ in range(300):
+        count = int(rng.integers(16, 120))
+        ts = START + np.cumsum(rng.choice([1, 600, DAY], count, p=[0.2, 0.75, 0.05]))
+        steps = rng.choice([0, 0, 5, -20, 1e6], (count, 3))[np.cumsum(rng.random(count) < 0.1) % count]
+        departures = steps + rng.choice([0, 1]) * rng.standard_normal((count, 3))
+        trace = Trace(ts, ts - ts[0], rng.random(count) < rng.random(), list("abc"), departures, judged=True)
+        times = np.sort(rng.uniform(ts[0] - HOUR, ts[-1] + HOUR, (2, 2)))
+        label, other = (Label("wo", start, rng.choice([start, end]), {"leak": True}) for start, end in times)
+        if episode := find_episode(trace, label, [Reported(other, other.span[1])]):
+            found += 1
+            assert episode.start <= episode.end and episode.start <= label.span[1] and episode.channels
+    assert found > 20

@@ -40,6 +40,13 @@ def test_a_bare_date_covers_its_day_and_an_order_never_arrives_before_its_end(or
     assert (*order.label.span, order.arrived) == (JAN_1, JAN_1 + 2 * DAY - 1, JAN_1 + 2 * DAY - 1)
 
 
+@pytest.mark.parametrize("columns", ["start", "end", "time", "Date", "start,end", "end,start", "date,time"])
+@pytest.mark.parametrize(("written", "length"), [("2026-01-01 00:00", 0), ("2026-01-01", DAY - 1)])
+def test_one_time_is_enough(orders, columns, written, length):
+    (order,) = orders(f"id,fault,{columns}\na,leak,{written}{',' * columns.count(',')}\n")
+    assert order.label.span == (JAN_1, JAN_1 + length)
+
+
 def test_findings(orders):
     rows = ["a,leak + bearing,", "a,fouling,no", "b,None,"]
     found = orders("start,end,id,fault,present\n" + "".join(f"{JAN_1},{JAN_1},{row}\n" for row in rows))
