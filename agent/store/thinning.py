@@ -4,6 +4,7 @@ from agent.monitor.faults.departures import SUFFIXES
 from agent.store.history_file import stored_bytes
 
 _BURST = 20_000.0  # frames that are all kept, at a start or after a pause
+_MOST_CREDIT = 0.8 * _BURST  # With what they earn meanwhile, that lets the burst pass at any share from 0.2.
 _SUSPECT_COST = 0.25  # of a quiet frame's
 _MARGIN = 0.9  # Wide rows cost more writes for each byte that is kept.
 _RESERVE, _SAVED = 2000.0, 1 / 8  # suspect frames that need no credit, and the share of it that refills them
@@ -23,8 +24,7 @@ class Thinning:
     """
 
     def __init__(self) -> None:
-        self._allowance = self._credit = _BURST
-        self._reserve = _RESERVE
+        self._allowance, self._credit, self._reserve = _BURST, _MOST_CREDIT, _RESERVE
         self._seen_at = self._passed_at = 0.0
 
     def keeps(self, now: float, suspect: bool, share: float) -> bool:
@@ -39,7 +39,7 @@ class Thinning:
         if self._reserve < _RESERVE:
             self._reserve = min(self._reserve + earned * _SAVED, _RESERVE)
             earned *= 1 - _SAVED
-        self._credit = min(self._credit + earned, _BURST)
+        self._credit = min(self._credit + earned, _MOST_CREDIT)
         if self._credit >= 1:
             self._credit -= 1
         elif suspect and self._reserve >= 1:

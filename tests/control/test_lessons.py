@@ -127,6 +127,9 @@ def test_a_lesson_is_copied_past_failures_and_withdrawn(make_site, broker, liste
     assert "3 of 5 targets failed" in said
     assert lesson("copy pump1 --to 's*/pump*'").count(": unchanged: ") == 2
     assert away.names_bearing("pump2")
+    assert [each.topic for each in listener.heard if b'"part":' in each.payload] == 2 * [
+        source.agent.topic("commands/result")
+    ]
 
     target.agent.stop()
     said = lesson("withdraw pump1 --from site2/pump2 --from pump2", 1)

@@ -2,6 +2,8 @@
 where the device's clock allows, and every label is answered. Held by a seeded walk against the real service.
 """
 
+import base64
+import hashlib
 import json
 import random
 import re
@@ -120,6 +122,19 @@ class Walk:
             order |= {} if self.chance.random() < 0.01 else self.chance.choice(mistakes)
             self.site.listener.publish(self.agent.topic("assets/pump1/labels"), order, wait=False)
 
+    def ask_for_lessons(self):
+        junk = self.chance.randbytes(200)
+        part = {"sha256": hashlib.sha256(junk).hexdigest(), "index": 0, "parts": 1}
+        answers = [
+            self.site.command("list_lessons"),
+            self.site.command("fetch_lesson", label_id="o0"),
+            self.site.command("lesson", **part, data=base64.b64encode(junk).decode()),
+            self.site.ask(
+                "commands", {"id": "u", "command": "fetch_lesson", "asset": "pump1", "label_id": "o0"}, "u"
+            ),
+        ]
+        assert [answer.get("cause") for answer in answers] == [None, "invalid", "invalid", "unsigned"]
+
     def restart_the_broker(self):
         before = len(self.site.listener.heard)
         self.site.broker.restart()
@@ -168,6 +183,7 @@ def test_nothing_leaks_and_every_request_gets_its_due(agent, listener, port, see
             walk.crash_and_damage_a_file,
             walk.block_a_save,
             walk.send_labels,
+            walk.ask_for_lessons,
             walk.restart_the_broker,
             walk.deliver_a_request_late,
         ]
