@@ -15,12 +15,12 @@ from ihomer_lite.state import Array
 MOST_EPISODES = 64
 #: The key of the machine's own sound running, which every episode has to beat.
 HEALTH = "health"
-_ROWS = ("faults", "shown", "centres", "parents", "weights", "scales", "usual", "directions")
+_ROWS = ("faults", "shown", "centres", "parents", "weights", "scales", "ranges", "usual", "directions")
 
 
 @dataclass(frozen=True, eq=False)
 class Signatures(Extra):
-    """Each array has a row for each episode, oldest first. ``fitting.Signature`` describes the last six.
+    """Each array has a row for each episode, oldest first. ``fitting.Signature`` describes the last seven.
 
     Rows are *described* as by ``recent_kernel.describe``. Channels and labels are only ever appended.
     """
@@ -36,6 +36,7 @@ class Signatures(Extra):
     parents: Array
     weights: Array
     scales: Array
+    ranges: Array
     usual: Array
     directions: Array
 
@@ -52,7 +53,7 @@ class Signatures(Extra):
             and {array.dtype.name for array in (self.centres, self.scales)} == {"float32"}
             and all((np.abs(array.astype(np.float32)) < 1e6).all() for array in arrays)
             and ((self.parents >= 0) & (self.parents < 2 * width)).all()
-            and (self.scales > 1e-6).all()
+            and (np.minimum(self.scales, self.ranges) > 1e-6).all()
             and (self.usual >= 0).all()
             and np.isin(self.faults, (0, 1)).all()
         ):
@@ -65,7 +66,7 @@ class Signatures(Extra):
 
     @staticmethod
     def episode_bytes(channels: int, labels: int) -> int:
-        return channels * (20 + 8 * PARENTS) + 2 * labels + 64
+        return channels * (24 + 8 * PARENTS) + 2 * labels + 64
 
     def faults_of(self, episode: int) -> frozenset[str]:
         return frozenset(self.labels[label] for label in np.flatnonzero(self.faults[episode]))

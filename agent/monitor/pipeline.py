@@ -65,7 +65,9 @@ class Pipeline:
             settings, self.baseline, watch.departures if watch else None
         )
         self._stored_names = features.names + departures.names
-        self.journal = Journal(settings, self._stored_names, history, self.baseline.now)
+        self.journal = Journal(
+            settings, self._stored_names, history, self.baseline.now, self.baseline.misjudged
+        )
         self.baseline.note_faults(self.journal.faults())
         self._alignment = Alignment(
             features, self.baseline, settings.regime.channel if settings.regime else None

@@ -13,9 +13,12 @@ from ihomer_lite.state import Array
 NOISE = cython.declare(cython.double, 1.2)
 OWN_SHARE = cython.declare(cython.double, 0.5)
 LARGEST_SHARE = cython.declare(cython.double, 0.1)
-#: In squared errors: what each direction in an explanation adds, and what an unknown trouble costs.
-PRICE = cython.declare(cython.double, 4)
-UNKNOWN = cython.declare(cython.double, 11)
+#: In squared errors: what the first and the second direction add, and what an unknown trouble costs.
+PRICE = cython.declare(cython.double, 7)
+SECOND_PRICE = cython.declare(cython.double, 4)
+UNKNOWN = cython.declare(cython.double, 14)
+#: Of a slight trouble, a direction may leave no more than this share unexplained.
+UNEXPLAINED = cython.declare(cython.double, 0.15)
 #: Only so many of the best single directions are tried with a second.
 PAIRED = cython.declare(cython.int, 3)
 #: A symptom leads a direction if it is this share of the largest, and is evident at so many spreads.
@@ -56,14 +59,15 @@ class Directions:
             nothing: cython.double = self.cost(0, 0, 0, 0)
             if nothing < 1:
                 continue
-            self.least[0, :], self.least[1:, :] = min(nothing, UNKNOWN), 1e3
+            unknown: cython.double = min(UNKNOWN, PRICE + UNEXPLAINED * nothing)
+            self.least[0, :], self.least[1:, :] = min(nothing, unknown), 1e3
             self.best = nothing
             self.search()
             for label in range(chances.shape[2]):
                 for kind in range(2):
                     excess: cython.double = self.least[1 + kind, label] - self.least[0, label]
                     chances[row, kind, label] = 1 / (1 + exp(min(excess, 100) / 2))
-            for episode in range(self.directions.shape[0] if self.best > UNKNOWN else 0):
+            for episode in range(self.directions.shape[0] if self.best > unknown else 0):
                 if self.is_evident(episode):
                     for label in range(chances.shape[2]):
                         chances[row, 2, label] = max(chances[row, 2, label], self.faults[episode, label])
@@ -120,7 +124,7 @@ class Directions:
                 one: cython.double = (along[first] * length[second] - along[second] * cross) / area
                 other: cython.double = (along[second] * length[first] - along[first] * cross) / area
                 if one > 0 and other > 0:
-                    self.offer(first, second, self.cost(first, one, second, other) + 2 * PRICE)
+                    self.offer(first, second, self.cost(first, one, second, other) + PRICE + SECOND_PRICE)
 
     @cython.cfunc
     @cython.exceptval(check=False)

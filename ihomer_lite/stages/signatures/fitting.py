@@ -15,6 +15,10 @@ BLOCK = 64
 SHRINKAGE, FEW_ROWS = 0.3, 24
 #: Added to each variance: a share of itself, some noise, and a lasting error in the expected value.
 RIDGE, NOISE, OFFSET = 0.003, 0.002, 0.05**2
+#: A level may wander by this many spreads, however still it held in one episode.
+LEAST_RANGE = 0.3
+#: A direction is that of the rows above this quantile of strength. Slight ones have this share of theirs.
+STRONG, SLIGHT = 0.6, 0.35
 #: New rows are predicted this much worse than those that were fitted, in variance.
 OPTIMISM = 1.44
 
@@ -26,6 +30,7 @@ class Signature(NamedTuple):
     parents: Array  # (channels, PARENTS) the variables from which each departure is predicted
     weights: Array  # (channels, PARENTS)
     scales: Array  # (channels) of the prediction's error
+    ranges: Array  # (channels) the spread of the level
     usual: Array  # (channels) the mean square of the errors, in scales
     directions: Array  # (2 * channels) of the symptoms; zeros if it had none
 
@@ -39,6 +44,7 @@ def unremarkable(channels: int) -> Signature:
         np.zeros(links, np.float32),
         np.ones(channels, np.float32),
         np.ones(channels, np.float32),
+        np.ones(channels, np.float32),
         np.zeros(pairs, np.float16),
     )
 
@@ -46,6 +52,8 @@ def unremarkable(channels: int) -> Signature:
 def fit(rows: Array, healthy: Array, *, directed: bool) -> Signature:
     """Both are (n, PARTS, channels), and may have gaps."""
     signature = unremarkable(rows.shape[2])
+    if directed:
+        signature.directions[:], rows = _direction(rows)
     present = np.flatnonzero((~np.isnan(rows[:, DEPARTURE])).mean(axis=0) >= 0.5)
     block: Array
     for block in np.array_split(present, -(-len(present) // BLOCK)) if len(present) else ():
@@ -64,10 +72,9 @@ def fit(rows: Array, healthy: Array, *, directed: bool) -> Signature:
         signature.centres[variables], signature.scales[block] = centres, scales
         signature.parents[block, : parents.shape[1]] = variables[parents]
         signature.weights[block, : parents.shape[1]] = weights
+        signature.ranges[block] = np.sqrt(np.diag(covariance)[::2] + LEAST_RANGE**2)
         trust = len(own) / (len(own) + 4)
         signature.usual[block] = trust * OPTIMISM * (errors.clip(-4, 4) ** 2).mean(axis=0) + 1 - trust
-    if directed:
-        signature.directions[:] = _direction(rows)
     return signature
 
 
@@ -101,16 +108,20 @@ def _parents(covariance: Array) -> Array:
     return np.column_stack(chosen)
 
 
-def _direction(rows: Array) -> Array:
-    """The median one, if it accounts for most of the rows. A fault that only wanders has none."""
+def _direction(rows: Array) -> tuple[Array, Array]:
+    """The median one, if it accounts for most of the stronger rows: a fault that only wanders has none.
+
+    Also returns the rows without the slight start of wear, which looks like that of any other fault.
+    """
     shown = np.empty((len(rows), 2 * rows.shape[2]))
     symptoms(np.ascontiguousarray(rows), shown)
     known = np.nan_to_num(shown)
     lengths = np.linalg.norm(known, axis=1)
-    # The slight start of wear is mostly noise.
-    strong = lengths >= np.median(lengths)
+    strong = lengths >= np.quantile(lengths, STRONG)
     direction = np.median(known[strong] / lengths[strong, None].clip(1e-9), axis=0)
     direction /= np.abs(direction).max().clip(1e-9)
     chances = np.zeros((len(rows), KINDS, 1))
     Directions(direction[None], np.ones((1, 1))).explain(shown, chances)
-    return np.asarray(direction * ((chances[strong, ALONE] > 0.8).mean() > 0.75))
+    if (chances[strong, ALONE] > 0.5).mean() <= 0.7:
+        return 0 * direction, rows
+    return direction, rows[lengths >= SLIGHT * np.median(lengths[strong])]

@@ -9,7 +9,7 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import NAN, exp, isnan, log, log1p, sqrt
+from cython.cimports.libc.math import NAN, exp, fabs, isnan, log, log1p, sqrt
 
 #: Student's t, so that one odd row decides nothing.
 FREEDOM = cython.declare(cython.double, 8)
@@ -21,6 +21,8 @@ SPAN = cython.declare(cython.double, 10)
 LARGEST_ERROR = cython.declare(cython.double, 6)
 #: Is added to each variance before they are compared.
 LEAST_VARIANCE = cython.declare(cython.double, 0.1)
+#: A level diverges beyond so many of its spreads in the episode.
+REACH = cython.declare(cython.double, 3)
 #: The mean divergence of a channel's errors at which the fit is a half; more is allowed for few channels.
 DIVERGENCE = cython.declare(cython.double, 0.2)
 DIVERGENCE_OF_FEW = cython.declare(cython.double, 1.5)
@@ -33,6 +35,7 @@ class Processes:
     parents: cython.int[:, :, ::1]
     weights: cython.float[:, :, ::1]
     scales: cython.float[:, ::1]
+    ranges: cython.float[:, ::1]
     usual: cython.float[:, ::1]
     faults: cython.float[:, ::1]
     log_scales: cython.double[:, ::1]
@@ -45,6 +48,7 @@ class Processes:
         self.centres, self.weights = np.array(signatures.centres), np.array(signatures.weights, np.float32)
         self.scales, self.usual = np.array(signatures.scales), np.array(signatures.usual, np.float32)
         self.parents, self.faults = signatures.parents.astype(np.intc), signatures.faults.astype(np.float32)
+        self.ranges = np.array(signatures.ranges, np.float32)
         self.log_scales = np.log(signatures.scales.astype(np.float64))
         self.values, self.doubts = np.zeros((2, signatures.centres.shape[1]))
         self.errors, self.scores = np.zeros(signatures.scales.shape), np.zeros(len(signatures.scales))
@@ -77,7 +81,7 @@ class Processes:
                 shares[episode] *= exp(max(self.scores[episode] - highest, -50))
                 total += shares[episode]
                 best = episode if shares[episode] > shares[best] else best
-            fit: cython.double = self.fit(best, moments)
+            fit: cython.double = self.fit(best, described, row, moments)
             for episode in range(count):
                 shares[episode] /= total
                 faulty: cython.bint = False
@@ -129,7 +133,13 @@ class Processes:
 
     @cython.cfunc
     @cython.exceptval(check=False)
-    def fit(self, episode: cython.Py_ssize_t, moments: cython.double[:, ::1]) -> cython.double:
+    def fit(
+        self,
+        episode: cython.Py_ssize_t,
+        described: cython.double[:, :, ::1],
+        row: cython.Py_ssize_t,
+        moments: cython.double[:, ::1],
+    ) -> cython.double:
         """From Kullback and Leibler's divergence of the recent errors from the episode's own."""
         channel: cython.Py_ssize_t
         divergence: cython.double = 0
@@ -145,6 +155,10 @@ class Processes:
             square = moments[1, channel] + (square - moments[1, channel]) / SPAN
             moments[0, channel], moments[1, channel] = mean, square
             divergence += (square - 1 - log(max(square - mean * mean, 1e-3))) / 2
+            # A channel that wanders is predicted from its own level, so its errors hide how far off that is.
+            level: cython.double = described[row, 1, channel] - self.centres[episode, 2 * channel]
+            level = min(fabs(level) / self.ranges[episode, channel], 2 * REACH)
+            divergence += max(level * level - REACH * REACH, 0) / 2
             present += 1
         if not present:
             return 0

@@ -13,6 +13,8 @@ SPAN = 4
 KNEE = cython.declare(cython.double, 3)
 LEAST_SIZE = cython.declare(cython.double, 0.05)
 LEAST_ROUGHNESS = cython.declare(cython.double, 0.005)
+#: A level counts for no more than the departure and this, so that a repaired fault is gone at once.
+SLACK = cython.declare(cython.double, 1)
 #: A rougher channel than this, in spreads, counts toward a direction.
 CALM = cython.declare(cython.double, 1.1)
 
@@ -62,5 +64,8 @@ def symptoms(described: cython.double[:, :, ::1], out: cython.double[:, ::1]) ->
     for row in range(described.shape[0]):
         for channel in range(described.shape[2]):
             excess: cython.double = sqrt(exp(described[row, 3, channel])) - CALM
-            out[row, 2 * channel] = KNEE * sinh(described[row, 1, channel] / KNEE)
+            level: cython.double = described[row, 1, channel]
+            now: cython.double = described[row, 0, channel]
+            level = min(max(level, min(now - SLACK, 0)), max(now + SLACK, 0))
+            out[row, 2 * channel] = NAN if isnan(now) else KNEE * sinh(level / KNEE)
             out[row, 2 * channel + 1] = 0 if excess < 0 else 3 * excess
