@@ -22,7 +22,7 @@ import msgspec
 import numpy as np
 
 from agent.monitor.faults.labels import Label
-from agent.monitor.frames import Floats, Frames
+from agent.monitor.frames import Floats
 from agent.monitor.monitor import Monitor
 from agent.monitor.outcome import Outcome
 from agent.monitor.settings import Limit, MonitorSettings

@@ -30,6 +30,7 @@ class Forecast:
 
         traits = np.log([rows[:, LENGTH] / rows[:, POWER], rows[:, POWER], rows[:, LIFE], wear])
         self._mean, self._freedom = traits.mean(axis=1), count + 2
+        self._blind = 1 / (1 + count**2)  # odds
         covariance = np.diag(_DOUBT**2) / (count * (count + 5) / 6)
         if count > 1:
             covariance += np.cov(traits) * (count + 1) / count
@@ -65,6 +66,9 @@ class Forecast:
         logs = self._mean[_PACE] + _LEFT
         chances = self._chances(np.exp(logs), curves, sides, progress.age if by_age else None)
         left = np.exp(np.average(logs, weights=chances))
+        # A few run-ups may have missed how wear can go. Then it is only known to be somewhere along one.
+        anywhere = np.exp(_LEFT - np.exp(_LEFT))
+        chances = chances / chances.sum() + self._blind * anywhere / anywhere.sum()
         _, low, high = quantiles(logs, chances)
         return likeness, Estimate(float(np.clip(left, low, high)), low, high)
 
