@@ -65,7 +65,14 @@ def run_up(bins: Array, width: int, first: int = 0, born: float = 0) -> Array | 
         return None
     index = end / (end @ end)
     lasted = bins[last, END] - (bins[first - 1, END] if first else 0)
-    progress = Progress(bins[: last + 1], index, born, 3 * lasted)
+    # Earlier troubles spoil the fit, but slow wear may have begun long before it was plain.
+    rows = (
+        _fitted(Progress(bins[: last + 1], index, born, within), index) for within in (3 * lasted, np.inf)
+    )
+    return next((row for row in rows if row is not None), None)
+
+
+def _fitted(progress: Progress, index: Array) -> Array | None:
     if len(progress.lags) < LEAST_BINS or not progress.lags[-3] > 0:
         return None
     # A high power with an onset before the machine was new stands for wear that grows exponentially.
@@ -78,7 +85,7 @@ def run_up(bins: Array, width: int, first: int = 0, born: float = 0) -> Array | 
     length = np.exp(np.average(np.log(curves.lengths), weights=chances.sum(axis=1)))
     power = np.exp(np.average(np.log(POWERS[WORN]), weights=chances.sum(axis=0)))
     ends = progress.growth(index, curves)
-    ends[np.isnan(progress.bins[-LEAST_BINS:, TIMES : TIMES + width]).all(axis=0)] = np.nan
+    ends[np.isnan(progress.bins[-LEAST_BINS:, TIMES : TIMES + len(index)]).all(axis=0)] = np.nan
     row = np.array([length, np.clip(power, 1, POWERS[-1]), progress.age, *ends], np.float32)
     return row if are_sound(row[None])[0] else None
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from agent.date_text import DAY
 from agent.monitor.baseline.judgement import Judgement
+from agent.monitor.baseline.limits import Limits
 from agent.monitor.faults.borrowed import Borrowed
 from agent.monitor.faults.journal import Journal
 from agent.monitor.faults.model import FaultModel
@@ -36,9 +37,11 @@ class SavedTimeLeft(msgspec.Struct):
     levels: Table
     departures: Table
     open: Table
+    spreads: Table
     estimate: tuple[float, float, float] | None  # None if it is to be made again
     due: float
     troubled: bool
+    was_troubled: bool
     now: float
     orders_at: float
     barren: list[str]
@@ -71,6 +74,12 @@ class TimeLeft:
         self._due, self._troubled, self._now, self._orders_at = (
             (saved.due, saved.troubled, saved.now, saved.orders_at) if saved else (0.0, False, 0.0, 0.0)
         )
+        self._spreads = (
+            saved.spreads.under(self._channels)[0] if saved else np.full(len(self._channels), np.nan)
+        )
+        self._was_troubled = bool(saved and saved.was_troubled)
+        self._scaled_by: Limits | None = None
+        self._scales = self._spreads
         self._run_ups = RunUpSet(
             self._channels,
             settings.learner.memory_budget,
@@ -118,12 +127,13 @@ class TimeLeft:
         frames, trail, start = judgement.frames, self._trail, 0
         steps = judgement.steps[: len(frames)]
         timing = frames.ts, frames.steady_time, frames.elapsed, steps, frames.phases, STEADY
-        departures = _departures(judgement) if self._channels else frames.readings[:, :0]
+        departures = self._departures(judgement) if self._channels else frames.readings[:, :0]
         found = np.empty((len(frames), 3))
         found[:] = self.latest
         while (row := trail.add(start, self._due, *timing, departures, frames.readings)) < len(found):
             self._now, self._troubled, self._estimate = float(frames.ts[row]), bool(abnormal[row]), None
             self._due, start = trail.running + _STANDS_AT_MOST, row + 1
+            self._was_troubled |= self._troubled
             if self._now >= self._run_ups.due_at:
                 self.catch_up()
             found[row:] = estimate = self.latest
@@ -140,9 +150,30 @@ class TimeLeft:
             Table(_TIME_NAMES + self._levels, np.delete(bins, channels, axis=1)),
             Table(self._channels, bins[:, channels].astype(np.float32)),
             Table(self._names, self._trail.open.copy()),
+            Table(self._channels, self._spreads[None]),
             self._estimate and (*self._estimate,),
-            *(self._due, self._troubled, self._now, self._orders_at, self._run_ups.barren),
+            *(
+                self._due,
+                self._troubled,
+                self._was_troubled,
+                self._now,
+                self._orders_at,
+                self._run_ups.barren,
+            ),
         )
+
+    def _departures(self, judgement: Judgement) -> Floats:
+        """In the spreads as of the first trouble, so that equal wear stays equal in any regime and year."""
+        frames, limits = judgement.frames, judgement.limits
+        if not judgement.judged:
+            return np.full(frames.readings.shape, np.nan)
+        if limits is not self._scaled_by:
+            taken = (limits.judged > 0) & (np.isnan(self._spreads) | (not self._was_troubled))
+            self._spreads = np.where(taken, limits.spread, self._spreads)
+            self._scaled_by, self._scales = limits, np.where(limits.judged, self._spreads, np.nan)
+        found = (frames.readings - judgement.expected) / self._scales
+        found[frames.health >= STUCK] = np.nan
+        return found
 
     def _restored(self, saved: SavedTimeLeft) -> tuple[Floats, Floats]:
         parts = saved.levels, saved.departures
@@ -204,13 +235,3 @@ class TimeLeft:
             for column, side, bound in self._limits
         ]
         return [estimate for estimate in found if estimate]
-
-
-def _departures(judgement: Judgement) -> Floats:
-    """In spreads, and not compressed as the fault model's are, since the shape of their growth counts."""
-    frames, limits = judgement.frames, judgement.limits
-    if not judgement.judged:
-        return np.full(frames.readings.shape, np.nan)
-    found = (frames.readings - judgement.expected) / np.where(limits.judged, limits.spread, np.nan)
-    found[frames.health >= STUCK] = np.nan
-    return found
