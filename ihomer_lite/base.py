@@ -206,6 +206,11 @@ class Learner(ABC):
         self._decider.recall_bias = self._recall_bias = _bias(value)
 
     @property
+    def seen(self) -> Array:
+        """For each label, whether it has been learnt as true."""
+        return self._arrays["decision.seen"] > 0
+
+    @property
     def thresholds(self) -> Array:
         """For each label, the probability above which it is decided true."""
         return np.array([self._decider.threshold(label) for label in range(len(self.labels))])

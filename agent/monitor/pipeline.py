@@ -184,7 +184,8 @@ class Pipeline:
     ) -> tuple[Floats, np.ndarray]:
         """Fill in the faults' verdicts. Returns their probabilities and decisions."""
         probabilities, decisions = faults.predict(frames, features, described, baseline_id)
-        self.alarm_set.judge_faults(probabilities, decisions, verdicts, faults.naming.shown_by_baseline)
+        shown, regime = faults.naming.shown_by_baseline, int(frames.regimes[0])
+        self.alarm_set.judge_faults(probabilities, decisions, verdicts, shown, regime)
         if not self._alignment.ready(faults.model, baseline_id):
             verdicts[:, : self.alarm_set.abnormal_column] = PAUSE
         return probabilities, decisions

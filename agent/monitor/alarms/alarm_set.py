@@ -49,6 +49,7 @@ class SavedAlarmSet(msgspec.Struct):
     weakest: dict[str, float]
     streak_seconds: dict[str, float] = {}
     skew: float = 0
+    named_in: dict[str, int] = {}
 
 
 class AlarmSet:
@@ -89,6 +90,8 @@ class AlarmSet:
 
         self.abnormal_column = len(settings.labels)
         self._weakest = np.array([saved.weakest.get(label, 0.0) for label in settings.labels])
+        # The regime in which each fault was last seen.
+        self._named_in = np.array([saved.named_in.get(label, -1) for label in settings.labels], int)
         self._thresholds = np.array([settings.thresholds.get(label, np.nan) for label in settings.labels])
         self._first_sensor = self.abnormal_column + 1 + len(self._limits.kinds)
         self._skew = saved.skew  # of the clock by which the shelves' ends are given
@@ -119,7 +122,7 @@ class AlarmSet:
         return verdicts
 
     def judge_faults(
-        self, probabilities: Floats, decisions: np.ndarray, verdicts: Codes, shown: list[int]
+        self, probabilities: Floats, decisions: np.ndarray, verdicts: Codes, shown: list[int], regime: int
     ) -> None:
         """`shown` are the faults that have always come with `abnormal`, whose verdicts must be there."""
         deadband = self._settings.alarms.deadband
@@ -128,6 +131,12 @@ class AlarmSet:
         )
         if shown:
             verdicts[:, shown] = _WITH_BASELINE[verdicts[:, [self.abnormal_column]], verdicts[:, shown]]
+        if shown and self._settings.regime:  # Slight wear shows under one load, and not yet under another.
+            own = verdicts[:, shown]
+            seen = np.logical_or.accumulate(own == RAISE)
+            own[(own == CLEAR) & ~seen & (self._named_in[shown] != regime)] = LINGER
+            verdicts[:, shown] = own
+            self._named_in[shown] = np.where(seen[-1], regime, self._named_in[shown])
 
     def advance(
         self,
@@ -222,4 +231,6 @@ class AlarmSet:
             for counts in self._debouncing.T[1:].tolist()
         )
         weakest = dict(zip(self._settings.labels, self._weakest.tolist(), strict=True))
-        return SavedAlarmSet(alarms + self._orphans, streaks, weakest, seconds, self._skew)
+        regimes = zip(self._settings.labels, self._named_in.tolist(), strict=True)
+        named_in = {label: regime for label, regime in regimes if regime >= 0}
+        return SavedAlarmSet(alarms + self._orphans, streaks, weakest, seconds, self._skew, named_in)

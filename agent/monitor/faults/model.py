@@ -196,16 +196,16 @@ class FaultModel:
     ) -> tuple[Floats, np.ndarray]:
         """Predict each row, then learn those whose labels are due."""
         # A change of config that was rolled back has had this same model.
-        self.model.recall_bias = bias = self._settings.learner.recall_bias
+        self.model.recall_bias = self._settings.learner.recall_bias
         labels, trainer = frames.labels, self._trainer
         rows, baseline_id = self._inputs.of_frames(self.model, features, described, baseline_id)
         if trainer and not np.isnan(labels).all() and trainer.frames.note(rows, baseline_id, labels):
             trainer.behind = self._fresh = True
         rows = self._alignment.apply_live(self.model, baseline_id, rows, labels)
-        probabilities, decisions = self._stream.step(rows, labels, self._released(frames.ts))
+        predicted = self._stream.step(rows, labels, self._released(frames.ts))
         if described is not None and self.naming.active:
-            self.naming.name(described, frames.phases == STEADY, probabilities, decisions, bias)
-        return probabilities, decisions
+            self.naming.name(self.model, described, frames.phases == STEADY, predicted)
+        return predicted
 
     def learnt(self) -> Learnt:
         return Learnt(self.model, self._trainer.saved() if self._trainer else None)

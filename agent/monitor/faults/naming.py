@@ -12,6 +12,8 @@ from ihomer_lite.naming import Namer, NamerState
 from ihomer_lite.signatures import Signatures
 from ihomer_lite.stages.core.decision_kernel import biased
 
+_UNLEARNT = 0.75
+
 
 class SavedNaming(msgspec.Struct):
     """A `NamerState`."""
@@ -50,10 +52,14 @@ class Naming:
         ]
 
     def name(
-        self, described: Floats, steady: np.ndarray, probabilities: Floats, decisions: np.ndarray, bias: float
+        self, model: Learner, described: Floats, steady: np.ndarray, predicted: tuple[Floats, np.ndarray]
     ) -> None:
+        """Rewrite the model's probabilities and decisions."""
         assert self._namer
-        self._namer.name(described, steady, probabilities, decisions, biased(0.5, bias))
+        probabilities, ruled = predicted[0], self._namer.columns[self._namer.columns >= 0]
+        # A model on readings cannot learn a sister's lesson, so there the signature speaks alone.
+        probabilities[:, ruled[~model.seen[ruled]]] = _UNLEARNT
+        self._namer.name(described, steady, *predicted, biased(0.5, model.recall_bias))
 
     def saved(self) -> SavedNaming | None:
         if not self._namer:

@@ -315,7 +315,7 @@ class LabelTrainer:
     def _signed(self, signatures: Signatures, episode: Episode, orders: Orders, health: Health) -> Signatures:
         label, rows, channels = episode.label, episode.described, self._inputs.departures.channels
         faults = list(compress(self._layout.faults, orders.targets(label) == 1))
-        if not faults or not len(episode.features) or np.isnan(rows).all():
+        if not faults or np.isnan(rows).all():
             return signatures.without([label.id])
         before = self.reports.findings.get(label.id)
         if episode.finding and not (before and before.learnt):

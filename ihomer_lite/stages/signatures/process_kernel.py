@@ -14,7 +14,7 @@ from cython.cimports.libc.math import NAN, exp, fabs, isnan, log, log1p, sqrt
 #: Student's t, so that one odd row decides nothing.
 FREEDOM = cython.declare(cython.double, 8)
 #: A row's log-likelihood is divided by this, since a process fitted to one episode is overconfident.
-TEMPERATURE = cython.declare(cython.double, 10)
+TEMPERATURE = cython.declare(cython.double, 6)
 SWITCHING = cython.declare(cython.double, 0.02)
 #: The rows over which the errors' mean and variance are taken, and the largest error that counts in full.
 SPAN = cython.declare(cython.double, 10)
@@ -23,9 +23,9 @@ LARGEST_ERROR = cython.declare(cython.double, 6)
 LEAST_VARIANCE = cython.declare(cython.double, 0.1)
 #: A level diverges beyond so many of its spreads in the episode.
 REACH = cython.declare(cython.double, 3)
-#: The mean divergence of a channel's errors at which the fit is a half; more is allowed for few channels.
-DIVERGENCE = cython.declare(cython.double, 0.2)
-DIVERGENCE_OF_FEW = cython.declare(cython.double, 1.5)
+#: The mean square of the channels' divergences at which the fit is a half; more is allowed for few.
+DIVERGENCE = cython.declare(cython.double, 0.45)
+DIVERGENCE_OF_FEW = cython.declare(cython.double, 2.4)
 
 
 @cython.final
@@ -154,7 +154,8 @@ class Processes:
             square: cython.double = error * error + LEAST_VARIANCE / usual
             square = moments[1, channel] + (square - moments[1, channel]) / SPAN
             moments[0, channel], moments[1, channel] = mean, square
-            divergence += (square - 1 - log(max(square - mean * mean, 1e-3))) / 2
+            # Squared, since another fault differs much in a few channels, and chance a little in many.
+            divergence += ((square - 1 - log(max(square - mean * mean, 1e-3))) / 2) ** 2
             # A channel that wanders is predicted from its own level, so its errors hide how far off that is.
             level: cython.double = described[row, 1, channel] - self.centres[episode, 2 * channel]
             level = min(fabs(level) / self.ranges[episode, channel], 2 * REACH)
