@@ -12,6 +12,7 @@ from agent.monitor.baseline.expectation import CONDITIONS
 from agent.monitor.baseline.judgement import Judgement
 from agent.monitor.baseline.reference import Reference
 from agent.monitor.baseline.regime import RegimeBaseline
+from agent.monitor.baseline.robust import counts
 from agent.monitor.faults.history import Rows
 from agent.monitor.frames import Floats
 from agent.monitor.saving import Table
@@ -79,11 +80,12 @@ class Departures:
         return described
 
     def are_lacking(self, rows: Rows) -> np.ndarray:
-        lacking: np.ndarray = np.isnan(rows.features.under(self.names[: len(self.channels)])).all(axis=1)
+        stored = rows.features.under(self.names[: len(self.channels)])
+        lacking = counts(stored.T) == 0
         for number, regime in self._baseline.regimes.items():
             own = self._baseline.baseline_id(number)
             lacking |= (rows.baseline_ids == own) & (rows.ts <= self._sound_since(regime, own))
-        return lacking
+        return np.asarray(lacking)
 
     def saved(self) -> Table:
         return Table(self.channels, self._state)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from agent.monitor.baseline.robust import filled, quantiles
 from agent.monitor.faults.borrowed import Borrowed
 from agent.monitor.faults.history import History, Rows, evenly
 from agent.monitor.faults.inputs import Inputs
@@ -15,9 +16,11 @@ from agent.monitor.faults.orders import Orders, reported
 from agent.monitor.faults.training_rows import healthy_rows, shifted_rows, standing_out, telling_rows
 from agent.monitor.frames import Floats
 from ihomer_lite import Learner
-from ihomer_lite.stages.signatures.recent_kernel import PARTS
+from ihomer_lite.stages.signatures.recent_kernel import DEPARTURE, PARTS, in_spreads, less
 
 MOST_EPISODES = 24  # relearnt per fault, newest first
+_AFTER_SHARE = 0.06  # of its length: the time after an episode that shows what its repair left
+_LEAST_REMAINING = 3  # spreads
 _LEAST_ALONE = 16  # rows without another order's trouble, for those with it to be left out
 
 
@@ -96,13 +99,16 @@ class EpisodeRows:
             )
         rows = self._kept(label.id)
         names, compared = inputs.to_compare(model, rows)
-        telling, channels, described = np.ones(len(rows), bool), [], self.described(label.id, rows)
+        telling, channels, described = np.ones(len(rows), bool), [], self._inputs.departures.of(rows)
         if reported(label) and len(rows):
             compared = np.where(np.isin(names, self._others(label.id)), np.nan, compared)
+            described, remains = self._own_part(label.id, rows, described)
             shifted = shifted_rows(described, health.described)
             telling = telling_rows(compared, health.compared, rows.alarmed > 0, shifted)
             alone = telling.copy()
-            for start, end in map(self._journal.reach, orders.alongside(label)):
+            if remains:  # How far the other trouble had got is known only near the repair.
+                alone[: -max(len(rows) // 4, _LEAST_ALONE)] = False
+            for start, end in () if remains else map(self._journal.reach, orders.alongside(label)):
                 alone &= (rows.ts < start) | (rows.ts > end)
             telling = alone if alone.sum() >= _LEAST_ALONE else telling
         if telling.any():
@@ -120,15 +126,32 @@ class EpisodeRows:
         shown = bool(rows.judged[telling].all() and rows.alarmed.any())
         return Episode(label, described, features, shown, finding, telling)
 
-    def described(self, label_id: str, rows: Rows | None = None) -> Floats:
-        """All the rows that are kept for a label, without the channels that another trouble moved."""
-        departures = self._inputs.departures
-        described = departures.of(rows or self._kept(label_id))
-        described[:, :, np.isin(departures.channels, self._others(label_id))] = np.nan
-        return described
+    def described(self, label_id: str) -> Floats:
+        """All the rows that are kept for an order."""
+        rows = self._kept(label_id)
+        return self._own_part(label_id, rows, self._inputs.departures.of(rows))[0]
 
     def is_worked_out(self, label_id: str) -> bool:
         return bool(self._inputs.departures.are_lacking(self._history.episode(label_id)).any())
+
+    def _own_part(self, label_id: str, rows: Rows, described: Floats) -> tuple[Floats, bool]:
+        """The rows less any trouble that outlasted the repair, and whether that had to be subtracted."""
+        departures, stretch = self._inputs.departures, self._journal.entries[label_id].stretch
+        described[:, :, np.isin(departures.channels, self._others(label_id))] = np.nan
+        if not (stretch and stretch.repaired and len(rows) >= _LEAST_ALONE):
+            return described, False
+        span = stretch.end + 1e-3, stretch.end + (stretch.end - stretch.start) * _AFTER_SHARE
+        after, quiet = (self._history.select(departures.names, *span, 32, alarmed=a) for a in (True, False))
+        if len(after) < max(len(quiet), 4):
+            return described, False
+        before, left = (
+            filled(in_spreads(quantiles(part[:, DEPARTURE], (0.5,))[0]))
+            for part in (described[-_LEAST_ALONE:], departures.of(after))
+        )
+        remaining = np.sign(left) * np.minimum(np.abs(before), np.abs(left)) * (before * left > 0)
+        if np.abs(remaining).max() < _LEAST_REMAINING or np.abs(before - remaining).max() < _LEAST_REMAINING:
+            return described, False
+        return less(described, remaining * (np.abs(remaining) > _LEAST_REMAINING / 2)), True
 
     def _kept(self, label_id: str) -> Rows:
         rows = self._history.episode(label_id)

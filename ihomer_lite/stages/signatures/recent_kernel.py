@@ -1,7 +1,10 @@
 """Describes each channel by its departure from what is expected, and by the recent past of that."""
 
 import cython
+import numpy as np
 from cython.cimports.libc.math import NAN, asinh, exp, isnan, log, sinh, sqrt
+
+from ihomer_lite.state import Array
 
 #: The parts of a description. LEVEL is the average before this row; SIZE and ROUGHNESS are the logarithms
 #: of the departure's mean square, and of half the mean square of its steps.
@@ -17,6 +20,18 @@ LEAST_ROUGHNESS = cython.declare(cython.double, 0.005)
 SLACK = cython.declare(cython.double, 1)
 #: A rougher channel than this, in spreads, counts toward a direction.
 CALM = cython.declare(cython.double, 1.1)
+
+
+def in_spreads(compressed: Array) -> Array:
+    return KNEE * np.sinh(compressed / KNEE)
+
+
+def less(described: Array, offsets: Array) -> Array:
+    """The rows as they would have been with each channel so many spreads lower. Its size is then unknown."""
+    moved, result = offsets != 0, described.copy()
+    result[:, :2, moved] = KNEE * np.arcsinh((in_spreads(described[:, :2, moved]) - offsets[moved]) / KNEE)
+    result[:, 2:, moved] = np.nan
+    return result
 
 
 def describe(
