@@ -78,6 +78,8 @@ def prepare(job: Job, notes: Notes, cleanup: ExitStack) -> Prepared:
     layout = lay_out(tables, job.reading, notes, configured, faults)
 
     settings = _with_options(layout.settings, job, model)
+    if model and orders and not job.config and set(model.labels) < set(settings.labels):
+        checkpoint = model.reshaped(labels=settings.labels).to_bytes()  # The orders name a new fault.
     timed: dict[str, list[tuple[float, Label]]] = {}
     for order in sorted(orders, key=lambda order: _arrival(order, job)):
         timed.setdefault(order.asset, []).append((_arrival(order, job), _named(order.label, settings)))

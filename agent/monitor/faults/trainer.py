@@ -250,7 +250,7 @@ class LabelTrainer:
             wanted = self.frames.unanswered | bool(episodes or stale or self.is_outdated(model))
             if (absent := wanted & ~np.isin(faults, list(doubted))).any():
                 sound = self._layout.rows(health.features, ALIGNED, np.where(absent, 0, np.nan))
-                blocks += [sound] * (1 + len(episodes) // 4)
+                blocks.append(self._as_many_as_wanted(sound, model, episodes))
             self.frames.answer(absent)
             if signatures.faults.any() and not (passed_over and HEALTH in signatures.keys):
                 channels, sound = self._inputs.departures.channels, health.described
@@ -322,6 +322,14 @@ class LabelTrainer:
             self._drift.note(label, rows, channels, signatures.without([label.id]), orders)
         return signatures.with_episode(
             label.id, faults, channels, rows, health.described, shown=episode.shown
+        )
+
+    def _as_many_as_wanted(self, healthy: Floats, model: Learner, episodes: list[Episode]) -> Floats:
+        """As many as the episodes have, once the model has seen all of them. More would talk faults down."""
+        count = max(EPISODE_WEIGHT * len(episodes), len(healthy) * (not episodes or not model.rows_learnt))
+        return np.resize(
+            np.roll(healthy, len(self._taught), axis=0)[evenly(len(healthy), count)],
+            (count, healthy.shape[1]),
         )
 
     def _carrying(self, model: Learner, signatures: Signatures) -> Learner:

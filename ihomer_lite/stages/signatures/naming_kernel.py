@@ -10,10 +10,10 @@ KEPT_TO = cython.declare(cython.double, 0.6)
 #: After so many rows it also outlasts an unknown trouble that joins it, while its own symptoms do.
 ESTABLISHED = cython.declare(cython.double, 24)
 #: Where neither signature speaks, the learner's opinion still ranks the faults.
-LEAST_CHANCE = cython.declare(cython.double, 0.001)
+LEAST_SHARE = cython.declare(cython.double, 0.2)
 #: A learner is unsure of a fault at a strength that it has not seen. It has been taught against any pair
 #: that no order has reported, so it cannot veto one.
-LEAST_SUPPORT = cython.declare(cython.double, 0.1)
+LEAST_SUPPORT = cython.declare(cython.double, 0.15)
 LEAST_SUPPORT_OF_PAIR = cython.declare(cython.double, 0.75)
 
 
@@ -43,8 +43,8 @@ def name(
                 continue
             if counted[row]:
                 learnt: cython.double = probabilities[row, column]
-                exact: cython.double = sqrt(learnt * max(by_process[taken, label], LEAST_CHANCE))
                 support: cython.double = sqrt(LEAST_SUPPORT + (1 - LEAST_SUPPORT) * learnt)
+                exact: cython.double = max(sqrt(by_process[taken, label]) * support, LEAST_SHARE * learnt)
                 rough: cython.double = max(
                     by_direction[taken, 0, label] * support,
                     by_direction[taken, 1, label] * max(support, LEAST_SUPPORT_OF_PAIR),
