@@ -55,6 +55,7 @@ class Monitor:
         self._alarm_set, self._baseline_alarms = parts.alarm_set, parts.baseline_alarms
         self._journal, self._life = parts.journal, parts.life
         self._silent_for = self._wall_time = 0.0
+        self._is_new = True
 
     @property
     def frames(self) -> int:
@@ -104,7 +105,7 @@ class Monitor:
     def process(self, frames: Frames, on_failure: OnFailure | None = None) -> Outcome:
         """With `on_failure`, an exception in one part goes there, and the other parts go on."""
         if len(frames):
-            self._silent_for = 0.0
+            self._silent_for, self._is_new = 0.0, False
         return self._pipeline.process(frames, on_failure)
 
     def tick(self, silent_for: float, wall_time: float = 0) -> list[Event]:
@@ -158,6 +159,12 @@ class Monitor:
         rows = self._faults.lesson_rows(label_id) if self._faults else None
         run_up = self._life.run_up(label_id)
         return lesson_of(entry.label, self._history.episode(label_id).features, rows, run_up)
+
+    def resume(self) -> None:
+        """Take up the stored orders now, as the first frame would. Until then they may give no lesson."""
+        if self._faults and self._is_new:
+            self._faults.catch_up()
+        self._is_new = False
 
     def orders_pending(self) -> list[Label]:
         """Its own orders that are still to be learnt, or learnt again after a restart."""

@@ -15,6 +15,7 @@ from ihomer_lite.summaries import blended
 FORMAT = 1
 MAX_ROWS, MAX_COLUMNS, MAX_NAME_LENGTH = 96, 4096, 300
 _MOST_STRETCH = 2
+_LARGEST_DEPARTURE = 128  # They are compressed, and reach about 40.
 
 
 def exported(lesson: Lesson, origin: str) -> bytes:
@@ -47,7 +48,7 @@ def _with_spread_of(rows: np.ndarray, blends: np.ndarray) -> np.ndarray:
     )
     centre, stretch = mean(blends), np.clip(before / np.maximum(after, 1e-9), 1, _MOST_STRETCH)
     stretched: np.ndarray = centre + (blends - centre) * stretch
-    return stretched.clip(-LARGEST_READING, LARGEST_READING).astype(np.float32)
+    return stretched.clip(-_LARGEST_DEPARTURE, _LARGEST_DEPARTURE).astype(np.float32)
 
 
 def _check(lesson: Lesson) -> None:
@@ -65,7 +66,8 @@ def _check(lesson: Lesson) -> None:
         count, width = table.rows.shape
         if not (1 <= count <= MAX_ROWS and 1 <= width <= MAX_COLUMNS):
             raise InputError(f"it has {count} rows of {width}; the limit is {MAX_ROWS} of {MAX_COLUMNS}")
-        if np.isnan(table.rows).all() or (np.abs(table.rows) > LARGEST_READING).any():
+        largest = _LARGEST_DEPARTURE if table is lesson.rows else LARGEST_READING
+        if np.isnan(table.rows).all() or (np.abs(table.rows) > largest).any():
             raise InputError("its rows are blank, or hold a number that is too large")
     names = [*heading.shown_on, *heading.label.labels, *(name for table in tables for name in table.names)]
     if max(map(len, names)) > MAX_NAME_LENGTH:

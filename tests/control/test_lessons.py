@@ -68,7 +68,6 @@ def test_sisters_follow_an_order_through_a_kill_a_new_sister_and_the_switch(make
     site.agent.kill()
     site.agent.configure(TEMPLATE + FAN + 'pump3.template = "pump"\n')
     site.start()
-    plant.run("pump1", 1)
     plant.add("pump2")
     plant.add("pump3")
     plant.holds("pump2", borrowed)
@@ -85,16 +84,15 @@ def test_sisters_follow_an_order_through_a_kill_a_new_sister_and_the_switch(make
     }
     assert (counters["pump2"]["lessons_borrowed"], counters["fan1"]["lessons_passed_over"]) == (1, 1)
 
-    # Until pump1 has frames again, it cannot learn the order anew.
+    # The giver has lost its model, and gets no frame.
     for file in (site.agent.state_dir / "assets/pump1").glob("learning*"):
         file.unlink()
     site.start().push("assets.pump3.learn_with_sisters = true")
-    plant.order("pump2", "wo-18")
-    plant.holds("pump3", "wo-18: bearing (from pump2)")
-    plant.holds("pump2", "wo-18: bearing (its own)", borrowed)
+    plant.holds("pump3", borrowed)
+    assert plant.names_bearing("pump2")
 
     site.run("label retract pump1 --id wo-17")
-    plant.holds("pump2", "wo-18: bearing (its own)")
+    plant.holds("pump2", "pump2 has no lessons")
     assert "Traceback" not in site.agent.log
 
 

@@ -85,6 +85,8 @@ def test_the_mosquitto_examples_and_the_schemas_of_what_they_cause(make_site, br
             site.run("shelve pump1 leak 0")
         assert "pump1/events {" in events.stdout.read()
 
+    site.feed(50, labels={"leak": False})  # The order gave it a new model, which has yet to learn.
+    site.settled()
     site.agent.stop()
     site.wait("assets/pump1/checkpoint")
     for ending, name in SCHEMA_OF_TOPIC.items():

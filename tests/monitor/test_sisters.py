@@ -192,7 +192,7 @@ def test_a_lesson_that_is_damaged_or_too_large_is_refused(lesson):
     mistakes = [
         replace(whole, rows=None),
         replace(whole, rows=Table(columns, np.ones((97, len(columns))))),
-        replace(whole, rows=Table(columns, np.full((9, len(columns)), np.inf))),
+        replace(whole, rows=Table(columns, np.full((9, len(columns)), 1e18))),
         replace(whole, rows=Table(columns, np.full((9, len(columns)), np.nan))),
         replace(whole, heading=replace(heading, origin="pump1")),
         replace(whole, heading=replace(heading, is_copy=False)),
@@ -204,3 +204,12 @@ def test_a_lesson_that_is_damaged_or_too_large_is_refused(lesson):
     for mistake in mistakes:
         with pytest.raises(InputError, match="cannot read the lesson"):
             imported(pack(mistake))
+
+
+def test_a_machine_that_lost_its_model_gives_the_same_lesson_before_any_frame():
+    history = SqliteHistory(None, 2**22)
+    giver = machine(0, history)
+    teach(giver)
+    again = Monitor(giver.monitor.settings, history, saved={"signals": giver.monitor.save("signals")})
+    again.resume()
+    assert again.lesson("wo-1").heading == giver.monitor.lesson("wo-1").heading

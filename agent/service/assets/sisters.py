@@ -150,6 +150,7 @@ def _offered(sisters: _Group, held: list[Heading]) -> list[Heading]:
 
 
 def _listed(name: str, given: WeakKeyDictionary[Monitor, _Given], monitor: Monitor) -> _Given:
+    monitor.resume()
     headings = [lesson.heading for lesson in lessons_given(name, monitor)]
     given[monitor] = listed = _Given(monitor.lessons_revision, headings, monitor.orders_pending())
     return listed

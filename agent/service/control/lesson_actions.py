@@ -14,6 +14,7 @@ MOST_COPIES = 128  # that one asset holds, and of its own that are listed
 
 def summaries(monitor: Monitor) -> list[LessonSummary]:
     """Its own lessons, newest first, and then those that it has borrowed."""
+    monitor.resume()
     own = [lesson.heading for lesson in islice(monitor.lessons(), MOST_COPIES)]
     return [
         LessonSummary(id=each.label.id, faults=sorted(each.faults), origin=each.origin or None)
@@ -22,6 +23,7 @@ def summaries(monitor: Monitor) -> list[LessonSummary]:
 
 
 def fetch(monitor: Monitor, request: FetchLesson, origin: str) -> FetchedPart:
+    monitor.resume()
     if not (lesson := monitor.lesson(request.label_id)):
         raise InputError(
             f"label {request.label_id} gives no lesson: {monitor.why_no_lesson(request.label_id)}"
