@@ -7,7 +7,7 @@ from agent.monitor.events import AssetState, Evidence
 from agent.replay.event_scores import Alarms, Catches, FaultReport
 from agent.replay.result import MachineResult, ReplayResult
 from agent.replay.scorecard import AlarmSpan, Drift
-from agent.times import iso
+from agent.times import duration, iso
 
 _SCORES = {
     "micro_f1": "micro F1",
@@ -23,7 +23,6 @@ _RANKING = {
     "ranking_loss": "ranking loss",
     "example_ap": "example average precision",
 }
-_UNITS = (("d", 86400, 2), ("h", 3600, 2), ("min", 60, 2), ("s", 1, 0))
 _LONGEST_UPTIME = 10 * 365 * 86400
 
 
@@ -168,11 +167,6 @@ def model_tables(result: ReplayResult) -> list[ReportTable]:
 def when(ts: float) -> str:
     """A date, or the time since the start for a log that has none."""
     return iso(ts)[:-1].replace("T", " ") if ts > _LONGEST_UPTIME else duration(ts)
-
-
-def duration(seconds: float) -> str:
-    unit, size = next((unit, size) for unit, size, least in _UNITS if abs(seconds) >= least * size)
-    return f"{seconds / size:,.1f}".removesuffix(".0") + f" {unit}"
 
 
 def _context(result: ReplayResult) -> str:

@@ -11,6 +11,7 @@ from ihomer_lite.state import Array
 # the wear at which it failed. Until several are compared, they are taken to differ by this much.
 _PACE, _POWER, _LIFE, _WEAR = range(4)
 _DOUBT = np.array([0.7, 0.5, 0.7, 0.6])
+_REAL = 0.8  # of the traits' variance. The rest is the fits' own error, which the present fit counts too.
 _MANY = 5  # run-ups, before age counts, or how their channels differ
 _REGULAR = 0.4  # the most that the logarithms of lives may scatter, if age is to count
 _SIDES = 2
@@ -33,7 +34,7 @@ class Forecast:
         self._blind = 1 / (1 + count**2)  # odds
         covariance = np.diag(_DOUBT**2) / (count * (count + 5) / 6)
         if count > 1:
-            covariance += np.cov(traits) * (count + 1) / count
+            covariance += _REAL * np.cov(traits) * (count + 1) / count
         #: Whether these machines wear all their lives, and last about equally long.
         self.wears_out = bool(
             count >= _MANY

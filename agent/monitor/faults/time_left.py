@@ -171,7 +171,7 @@ class TimeLeft:
             taken = (limits.judged > 0) & (np.isnan(self._spreads) | (not self._was_troubled))
             self._spreads = np.where(taken, limits.spread, self._spreads)
             self._scaled_by, self._scales = limits, np.where(limits.judged, self._spreads, np.nan)
-        found = (frames.readings - judgement.expected) / self._scales
+        found: Floats = (frames.readings - judgement.expected) / self._scales
         found[frames.health >= STUCK] = np.nan
         return found
 
