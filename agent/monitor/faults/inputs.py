@@ -32,7 +32,7 @@ class Inputs:
         )
         learner, labels, width = settings.learner, len(settings.labels), len(departures.channels)
         most = (MOST_EPISODES + 1) * Signatures.episode_bytes(width, labels)
-        self.signature_bytes = min(most, learner.memory_budget // 8, _MOST_SIGNATURE_BYTES)
+        self._signature_bytes = min(most, learner.memory_budget // 8, _MOST_SIGNATURE_BYTES)
         self._parts = next(filter(self._fits, _CHOICES), _CHOICES[-1])
         self._names = [channel + SUFFIXES[part] for part in self._parts for channel in departures.channels]
         self._not_a_reading = set(readings).isdisjoint
@@ -64,7 +64,16 @@ class Inputs:
     def with_room(self, model: Learner) -> Learner:
         """For its signatures and its run-ups, as far as the budget allows."""
         with suppress(ValueError):
-            return model.with_room(self.signature_bytes + share_of(model.memory_budget))
+            return model.with_room(self._signature_bytes + share_of(model.memory_budget))
+        return model
+
+    def carrying(self, model: Learner, signatures: Signatures) -> Learner:
+        """`model` or a roomier one, with as many of `signatures` as it can hold in place of its own."""
+        model.detach(Signatures)
+        if signatures.faults.any():
+            model = self.with_room(model)
+            if (fitted := signatures.within(min(self._signature_bytes, model.room))).faults.any():
+                model.attach(fitted)
         return model
 
     def of_frames(

@@ -16,7 +16,7 @@ from agent.monitor.faults.labels import LabelReport
 from agent.monitor.faults.learnt import Learnt, unpacked
 from agent.monitor.faults.naming import Naming
 from agent.monitor.faults.order_drift import Advisory
-from agent.monitor.faults.trainer import LabelTrainer, SavedTrainer
+from agent.monitor.faults.trainer import LabelTrainer
 from agent.monitor.frames import Floats
 from agent.monitor.saving import Table
 from agent.monitor.settings import MonitorSettings
@@ -43,16 +43,14 @@ class FaultModel:
         saved: bytes | Learnt,
     ) -> None:
         self._settings, self._inputs, self.naming, self._delay = settings, inputs, naming, label_delay
-        self._alignment, self._journal, self._borrowed, self._history = (
-            inputs.alignment,
-            journal,
-            borrowed,
-            history,
-        )
+        self._alignment, self._journal = inputs.alignment, journal
         self._earlier_revisions = 0  # of the models that this one replaced
         self._fresh, self._streamed, self._carried = True, 0, 0
         model, trainer = unpacked(saved)
-        self._start(self._fitted(model), trainer)
+        self._use(self._fitted(model))
+        self._trainer = (
+            LabelTrainer(self.model, journal, borrowed, history, inputs, trainer) if history else None
+        )
 
     @property
     def revision(self) -> int:
@@ -118,11 +116,10 @@ class FaultModel:
         ]
         if problems:
             raise InputError(f"the model does not match the asset; {'; '.join(problems)}")
-        revision, earlier = self.revision, self._trainer
-        self._start(self._fitted(model), None)
-        self._earlier_revisions = revision + 1
-        if self._trainer and earlier:
-            self._trainer.reports = earlier.reports
+        revision = self.revision
+        self._use(self._fitted(model))
+        self._earlier_revisions, self._fresh = revision + 1, True
+        if self._trainer:
             self._trainer.inherit(self.model)
 
     def carry(self, extra: Extra) -> None:
@@ -222,15 +219,6 @@ class FaultModel:
                 self._waiting.popleft()
             released[row] = first + row + 1 - len(self._waiting)
         return released
-
-    def _start(self, model: Learner, saved: SavedTrainer | None) -> None:
-        self._use(model)
-        self._trainer = (
-            LabelTrainer(model, self._journal, self._borrowed, self._history, self._inputs, saved)
-            if self._history
-            else None
-        )
-        self._fresh = True
 
     def _use(self, model: Learner) -> None:
         self.model, self._stream, self._streamed = model, LateLabels(model), 0

@@ -23,7 +23,7 @@ class Orders:
     def __init__(
         self, journal: Journal, borrowed: Borrowed, faults: list[str], superseded: Collection[str]
     ) -> None:
-        self._journal, self._faults = journal, faults
+        self._journal, self.faults = journal, faults
         self.own = [label for label in journal.standing() if label.id not in superseded]
         self.borrowed = {key: label for key, label in borrowed.standing().items() if key not in superseded}
         self.standing = [*self.borrowed.values(), *self.own]
@@ -32,10 +32,10 @@ class Orders:
     @property
     def companions(self) -> dict[str, list[str]]:
         """For each fault that has some, the others that usually come with it."""
-        others = self._together & ~np.eye(len(self._faults), dtype=bool)
+        others = self._together & ~np.eye(len(self.faults), dtype=bool)
         return {
-            fault: [self._faults[other] for other in np.flatnonzero(row)]
-            for fault, row in zip(self._faults, others, strict=True)
+            fault: [self.faults[other] for other in np.flatnonzero(row)]
+            for fault, row in zip(self.faults, others, strict=True)
             if row.any()
         }
 
@@ -43,7 +43,7 @@ class Orders:
         """The faults that `order` shows to have come to occur with others than before."""
         earlier = [label for label in self.own if label != order and label.span[1] <= order.span[1]]
         sets = self._label_sets([*sorted(earlier, key=lambda label: label.span[1])[-_COMPANY_ORDERS:], order])
-        return [self._faults[fault] for fault in changed_company(sets)]
+        return [self.faults[fault] for fault in changed_company(sets)]
 
     def overlapping(self, label: Label) -> list[Label]:
         """The asset's orders for other faults whose episodes overlap this one's, retracted or not."""
@@ -64,19 +64,19 @@ class Orders:
         An order for one fault is taken to mean that the others were absent, or any trouble would set off
         every name. That does not go for its usual companions, or what another order reports at the time.
         """
-        given = np.array([label.labels.get(fault, np.nan) for fault in self._faults], float)
+        given = np.array([label.labels.get(fault, np.nan) for fault in self.faults], float)
         if not (given == 1).any():
             return given
         targets = np.where(self._together[given == 1].any(axis=0), np.nan, 0)
         for other in self.overlapping(label):
             if other in self.own:
-                theirs = np.isin(self._faults, list(reported(other)))
+                theirs = np.isin(self.faults, list(reported(other)))
                 targets[theirs] = 1 if self._coincide(label, other) else np.nan
         return np.where(np.isnan(given), targets, given)
 
     def _label_sets(self, labels: list[Label]) -> np.ndarray:
-        sets = [[fault in faults for fault in self._faults] for faults in map(reported, labels) if faults]
-        return np.array(sets, bool).reshape(-1, len(self._faults))
+        sets = [[fault in faults for fault in self.faults] for faults in map(reported, labels) if faults]
+        return np.array(sets, bool).reshape(-1, len(self.faults))
 
     def _coincide(self, label: Label, other: Label) -> bool:
         """Two orders for much the same time are two findings on one trouble."""
