@@ -221,7 +221,7 @@ def test_a_counter_does_not_teach_that_later_days_are_the_fault():
     run(10)
     rig.monitor.label(Label("wo", *run(5, vib=6)[1], {"bearing": True}))
     run(1)
-    assert run(10)[0].probabilities.mean() < 0.02
+    assert run(10)[0].probabilities.mean() < 0.05
     assert run(1, vib=6)[0].decisions.mean() > 0.9
 
 

@@ -33,8 +33,18 @@ class Inputs:
         learner, labels, width = settings.learner, len(settings.labels), len(departures.channels)
         most = (MOST_EPISODES + 1) * Signatures.episode_bytes(width, labels)
         self._signature_bytes = min(most, learner.memory_budget // 8, _MOST_SIGNATURE_BYTES)
+        # A status has no expected value to depart from. A regime is no symptom.
+        regime = settings.regime.channel if settings.regime else None
+        self._states = [
+            f"{name}={text}"
+            for name, texts in settings.categories.items()
+            if name != regime
+            for text in texts
+        ]
+        self._state_columns = [readings.index(name) for name in self._states]
         self._parts = next(filter(self._fits, _CHOICES), _CHOICES[-1])
         self._names = [channel + SUFFIXES[part] for part in self._parts for channel in departures.channels]
+        self._names += self._states if self._names else []
         self._not_a_reading = set(readings).isdisjoint
 
     def sees_departures(self, model: Learner | StoredModel) -> bool:
@@ -48,7 +58,12 @@ class Inputs:
         """What `model` was taught on, and what this asset has of that kind."""
         if not self.sees_departures(model):
             return set(model.features), set(self.readings)
-        return {name.rpartition(":")[0] for name in model.features}, set(self.departures.channels)
+        theirs = {name.rpartition(":")[0] if name.endswith(SUFFIXES) else name for name in model.features}
+        return theirs, {*self.departures.channels, *self._states}
+
+    def are_states(self, standing_out: list[str]) -> bool:
+        """Whether an episode stood out on categories alone, of which a signature says nothing."""
+        return bool(standing_out) and all(name.startswith(tuple(self._states)) for name in standing_out)
 
     def on_departures(self, old: Learner) -> Learner:
         """A model that has learnt nothing, with the extras of `old`; or `old`, if there can be none."""
@@ -63,8 +78,10 @@ class Inputs:
 
     def with_room(self, model: Learner) -> Learner:
         """For its signatures and its run-ups, as far as the budget allows."""
-        with suppress(ValueError):
-            return model.with_room(self._signature_bytes + share_of(model.memory_budget))
+        wanted = self._signature_bytes + share_of(model.memory_budget)
+        for eighths in range(8, 0, -1):
+            with suppress(ValueError):
+                return model.with_room(wanted * eighths // 8)
         return model
 
     def carrying(self, model: Learner, signatures: Signatures) -> Learner:
@@ -82,11 +99,11 @@ class Inputs:
         """The rows, and the baseline from which they have yet to be aligned."""
         if described is None or not self.sees_departures(model):
             return features, baseline_id
-        return self._flat(described), ALIGNED
+        return self._flat(described, features[:, self._state_columns]), ALIGNED
 
     def of_rows(self, model: Learner, rows: Rows, described: Floats) -> Floats:
         if self.sees_departures(model):
-            return self._flat(described)
+            return self._flat(described, rows.features.under(self._states))
         features = rows.features.under(self.readings)
         # A counter tells an episode from health only by its date.
         features[:, self.alignment.counter_columns()] = np.nan
@@ -96,15 +113,21 @@ class Inputs:
         """The columns in which an episode must stand out from health."""
         described = self.departures.of(rows)
         if self.sees_departures(model):
-            return self.departures.channels, described[:, DEPARTURE]
+            columns = described[:, DEPARTURE], rows.features.under(self._states)
+            return self.departures.channels + self._states, np.hstack(columns)
         return self.readings, self.of_rows(model, rows, described)
 
-    def _flat(self, described: Floats) -> Floats:
+    def _flat(self, described: Floats, states: Floats) -> Floats:
+        """`states` may be of other rows, for a sister's episode."""
         chosen = described if self._parts == _CHOICES[0] else described[:, self._parts]
-        return chosen.reshape(len(described), len(self._names))
+        flat = chosen.reshape(len(described), len(self._names) - len(self._states))
+        return np.hstack([flat, np.resize(states, (len(flat), states.shape[1]))]) if self._states else flat
 
     def _fits(self, parts: list[int]) -> bool:
-        learner, features = self._settings.learner, len(parts) * len(self.departures.channels)
+        learner, features = (
+            self._settings.learner,
+            len(parts) * len(self.departures.channels) + len(self._states),
+        )
         if not 0 < features <= _MOST_FEATURES:
             return False
         least = LEARNERS[learner.name].least_budget(

@@ -139,6 +139,8 @@ class FaultModel:
             return LabelReport(label_id, "nothing", "it was retracted; amend it to have it learnt again")
         if set(entry.label.labels).isdisjoint(self._settings.labels):
             return LabelReport(label_id, "nothing", "none of its faults is among the asset's labels")
+        if later := " and ".join(repr(order.id) for order in self._trainer.set_aside.get(label_id, ())):
+            return LabelReport(label_id, "nothing", f"it is set aside, as {later} name its trouble otherwise")
         report = self._trainer.reports.report(entry.label)
         return report._replace(message="; ".join([report.message, *baseline.effects(label_id)]))
 
@@ -155,13 +157,16 @@ class FaultModel:
     def catch_up(self, answering: str | None = None) -> None:
         """Queue training rows for what is new in the journal. The caller reports on the label `answering`."""
         if self._trainer:
-            self._trainer.behind = True
-            planned = self._trainer.plan(self.model, self._alignment.baseline.now)
+            self._trainer.behind, now = True, self._alignment.baseline.now
+            planned = self._trainer.plan(self.model, now)
             if planned is not self.model:
                 self._earlier_revisions += self.model.rows_learnt + 1
                 self._use(planned)
             if answering:
                 self._trainer.reports.sent(answering)
+                entry = self._journal.entries[answering]
+                says = {} if entry.retracted else entry.label.labels
+                self.naming.note(answering, says, of_now=entry.label.span[0] <= now <= entry.label.span[1])
 
     def room(self, frame: int, labels: Floats, elapsed: float) -> int:
         """Do this frame's share of slow work. Returns how many of the frames may pass before the next."""
@@ -172,14 +177,16 @@ class FaultModel:
             if due and (frame % _RETRY_FRAMES == 0 or self._fresh):
                 self.catch_up()
         self._fresh = False
-        self.naming.follow(self.model, trainer.frames.unsigned if trainer else frozenset())
         if not trainer:
+            self.naming.follow(self.model, frozenset(), ())
             return len(labels)
+        self.naming.follow(self.model, trainer.frames.unsigned, tuple(trainer.set_aside))
         if trainer.busy:
             trainer.train(self.model, min(max(int(elapsed * _ROWS_PER_SECOND), _LEAST_ROWS), _MOST_ROWS))
             return 1
         watchful = trainer.behind or trainer.plan_at < math.inf
-        return trainer.frames.room(labels[: _RETRY_FRAMES - frame % _RETRY_FRAMES] if watchful else labels)
+        labels = labels[: _RETRY_FRAMES - frame % _RETRY_FRAMES] if watchful else labels
+        return trainer.frames.room(labels, self._signed)
 
     def finish_training(self) -> None:
         self.catch_up()
@@ -196,16 +203,23 @@ class FaultModel:
         self.model.recall_bias = self._settings.learner.recall_bias
         labels, trainer = frames.labels, self._trainer
         rows, baseline_id = self._inputs.of_frames(self.model, features, described, baseline_id)
-        if trainer and not np.isnan(labels).all() and trainer.frames.note(rows, baseline_id, labels):
-            trainer.behind = self._fresh = True
-        rows = self._alignment.apply_live(self.model, baseline_id, rows, labels)
-        predicted = self._stream.step(rows, labels, self._released(frames.ts))
+        aligned = self._alignment.apply_live(self.model, baseline_id, rows, labels)
+        predicted = self._stream.step(aligned, labels, self._released(frames.ts))
         if described is not None and self.naming.active:
             self.naming.name(self.model, described, frames.phases == STEADY, predicted)
+        if trainer and not np.isnan(labels).all():
+            trainer.frames.compare(labels, predicted[1], self._signed)
+            if trainer.frames.note(rows, baseline_id, labels):
+                trainer.behind = self._fresh = True
         return predicted
 
     def learnt(self) -> Learnt:
         return Learnt(self.model, self._trainer.saved() if self._trainer else None)
+
+    @property
+    def _signed(self) -> list[int]:
+        """The faults that stay with their signatures while those fit the labelled frames."""
+        return self.naming.ruled if self.naming.active and self._inputs.sees_departures(self.model) else []
 
     def _released(self, ts: Floats) -> np.ndarray:
         first, self._streamed = self._streamed, self._streamed + len(ts)

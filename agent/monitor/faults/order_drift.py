@@ -12,6 +12,8 @@ from ihomer_lite.naming import Namer
 from ihomer_lite.signatures import Signatures
 from ihomer_lite.stages.signatures.direction_kernel import ALONE, IN_PAIR
 
+#: Begins the key of each signature that came in a pushed model.
+PUSHED = "\0"
 _MOST_KEPT = 16
 
 
@@ -33,7 +35,7 @@ class OrderDrift(msgspec.Struct):
     """One contradiction may be a mistake, and a fault's first order is none. A second one is drift."""
 
     contradictions: list[Contradiction] = []
-    superseded: dict[str, list[Label]] = {}  # a label's id -> the orders that contradicted it
+    superseded: dict[str, list[Label]] = {}  # a label's or a signature's key -> the orders against it
     unsent: list[Advisory] = []
 
     def copy(self) -> "OrderDrift":
@@ -46,13 +48,16 @@ class OrderDrift(msgspec.Struct):
             key: orders for key, orders in self.superseded.items() if all(x in standing for x in orders)
         }
 
+    def forget_pushed(self) -> None:
+        self.superseded = {key: x for key, x in self.superseded.items() if not key.startswith(PUSHED)}
+
     def note(
         self, order: Label, described: Floats, channels: list[str], signatures: Signatures, orders: Orders
     ) -> None:
         """Call once for each new order that taught a fault, before its signature is among `signatures`."""
         if moved := orders.changed_company(order):
             self._advise(Advisory("labels", moved, "reviewed which faults come together"))
-        doubted = [each.order.id for each in self.contradictions]
+        doubted = [*self.superseded, *(each.order.id for each in self.contradictions)]
         said, named = frozenset(reported(order)), _named(signatures.without(doubted), channels, described)
         if agreed := said & named:
             self.contradictions = [each for each in self.contradictions if not each.was & agreed]
@@ -67,9 +72,10 @@ class OrderDrift(msgspec.Struct):
         self.contradictions = [each for each in self.contradictions if each not in alike]
         witnesses, wrong = [order, *(each.order for each in alike)], new.was.union(*(x.was for x in alike))
         since = min(each.span[1] for each in witnesses)
-        for label in orders.standing:
-            if reported(label) & wrong and label.span[1] < since:
-                self.superseded[label.id] = witnesses
+        earlier = [x.id for x in orders.standing if reported(x) & wrong and x.span[1] < since]
+        for episode, key in enumerate(signatures.keys):
+            earlier += [key] if key.startswith(PUSHED) and signatures.faults_of(episode) & wrong else []
+        self.superseded = dict.fromkeys(earlier, witnesses) | self.superseded
         moved = sorted(wrong.union(said, *(each.said for each in alike)))
         action = f"set aside the earlier orders for {' and '.join(sorted(wrong))}"
         self._advise(Advisory("concept", moved, action))

@@ -13,6 +13,7 @@ from agent.monitor.faults.label_reports import LabelReports
 from agent.monitor.faults.labels import Label
 from agent.monitor.faults.order_drift import OrderDrift
 from agent.monitor.faults.orders import Orders, reported
+from ihomer_lite.signatures import Signatures
 
 
 class SavedTaught(msgspec.Struct, kw_only=True):
@@ -92,9 +93,13 @@ class TaughtLabels:
         stale |= {fault for fault in known if companions.get(fault) != self._companions.get(fault)}
         return [fault for fault in orders.faults if fault in stale]
 
-    def to_relearn(self, orders: Orders, stale: list[str]) -> list[Label]:
-        """The labels from which the `stale` faults are learnt again."""
-        mentions = ([label for label in orders.standing if fault in label.labels] for fault in stale)
+    def to_relearn(self, orders: Orders, stale: list[str], signatures: Signatures) -> list[Label]:
+        """The labels that speak of a `stale` fault, or whose signature took it from another order."""
+        signed = {key: signatures.faults_of(episode) for episode, key in enumerate(signatures.keys)}
+        mentions = (
+            [label for label in orders.standing if fault in label.labels or fault in signed.get(label.id, ())]
+            for fault in stale
+        )
         return [label for labels in mentions for label in labels[-MOST_EPISODES:]]
 
     def misled(self, proved: list[Label]) -> list[Label]:

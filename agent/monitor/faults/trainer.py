@@ -17,7 +17,7 @@ from agent.monitor.faults.journal import Journal
 from agent.monitor.faults.label_reports import Wait
 from agent.monitor.faults.labelled_rows import Examples, RowLayout
 from agent.monitor.faults.labels import Label
-from agent.monitor.faults.order_drift import Advisory
+from agent.monitor.faults.order_drift import PUSHED, Advisory
 from agent.monitor.faults.orders import Orders, reported
 from agent.monitor.faults.taught_labels import SavedTaught, TaughtLabels
 from agent.monitor.faults.training_queue import TrainingQueue
@@ -36,6 +36,7 @@ class SavedTrainer(SavedTaught, kw_only=True):
     examples: dict[str, Examples]
     credit: dict[str, float]
     unsigned: list[str] | None = None
+    unnamed: dict[str, int] = msgspec.field(default_factory=dict)
 
 
 class _Round(NamedTuple):
@@ -65,7 +66,7 @@ class LabelTrainer:
         added = set(layout.faults) - set(saved.training_rows.labels.names)
         self._taught = TaughtLabels(journal, inputs.alignment.baseline, saved, added)
         self._queue, self.reports = TrainingQueue(layout, saved.training_rows), self._taught.reports
-        self.frames = FrameLabels(layout, saved.examples, saved.credit, saved.unsigned)
+        self.frames = FrameLabels(layout, saved.examples, saved.credit, saved.unsigned, saved.unnamed)
         self.behind = True  # whether some label may not have been planned yet
         self.plan_at = math.inf  # the time at which to plan again even so
         self.revision = 0
@@ -73,6 +74,11 @@ class LabelTrainer:
     @property
     def busy(self) -> bool:
         return len(self._queue) > 0
+
+    @property
+    def set_aside(self) -> dict[str, list[Label]]:
+        """Labels and signatures, each with the later orders that gave its trouble another name."""
+        return self._taught.drift.superseded
 
     def may_plan(self, labels: Floats) -> bool:
         pending = self._journal.entries or self._borrowed.headings or self._taught.labels
@@ -89,8 +95,9 @@ class LabelTrainer:
         """Take over a pushed model. No label of this asset can take back what it knows."""
         self._start_on(model, {})
         self.frames.inherit(model)
+        self._taught.drift.forget_pushed()
         if signatures := model.extra(Signatures):
-            keys = (key if key == HEALTH else f"\0{place}" for place, key in enumerate(signatures.keys))
+            keys = (key if key == HEALTH else f"{PUSHED}{place}" for place, key in enumerate(signatures.keys))
             model.attach(replace(signatures, keys=tuple(keys)))
 
     def plan(self, model: Learner, now: float) -> Learner:
@@ -107,6 +114,8 @@ class LabelTrainer:
             model = self._suited(model, orders)
             chosen = self._choose(model, orders, withdrawn)
             model, blocked = self._teach(model, orders, chosen), chosen.blocked
+        if not self.set_aside.keys().isdisjoint(taught.labels):  # by the orders that it has just taught
+            return self.plan(model, now)
         self._schedule(orders, blocked, now)
         return model
 
@@ -138,6 +147,7 @@ class LabelTrainer:
             examples=self.frames.packed(),
             credit=self.frames.credit,
             unsigned=sorted(self.frames.unsigned),
+            unnamed=self.frames.unnamed,
             **msgspec.structs.asdict(self._taught.saved()),
         )
 
@@ -145,7 +155,7 @@ class LabelTrainer:
         """A model that has learnt none of the labels."""
         layout, self.behind = RowLayout(model), True
         self._taught.start_again()
-        self._queue, self.frames = TrainingQueue(layout, None), FrameLabels(layout, {}, credit, None)
+        self._queue, self.frames = TrainingQueue(layout, None), FrameLabels(layout, {}, credit, None, {})
 
     def _before_baseline(self, orders: Orders) -> list[Label]:
         """The orders whose departures had to be worked out afterwards, and may now come out otherwise."""
@@ -168,7 +178,7 @@ class LabelTrainer:
         health, passed_over = self._episodes.health(model, own, at_any_cost=any(self.frames.unanswered))
         first = [label for label in new if label not in passed_over][:MOST_EPISODES]
         stale = taught.stale(orders, withdrawn, first if health else [])
-        due = {label.id: label for label in [*first, *taught.to_relearn(orders, stale)]}
+        due = {label.id: label for label in [*first, *taught.to_relearn(orders, stale, _signatures(model))]}
         if not health:
             return _Round(withdrawn, stale, [], [*new, *due.values()], None, [])
 
@@ -186,14 +196,14 @@ class LabelTrainer:
 
     def _teach(self, model: Learner, orders: Orders, chosen: _Round) -> Learner:
         taught, queue, blocks = self._taught, self._queue, []
-        signatures = (model.extra(Signatures) or Signatures.empty()).without([x.id for x in chosen.withdrawn])
+        signatures = _signatures(model).without([x.id for x in chosen.withdrawn])
         if chosen.stale:
             queue.forget(chosen.stale)
             blocks += [*self.frames.rows(), queue.contrast_rows(model, chosen.stale)]
             model = model.without_labels(chosen.stale)
         for label in [*chosen.withdrawn, *chosen.blocked]:
             taught.drop(label.id)
-        for label in (x for x in chosen.withdrawn if x not in orders.standing):
+        for label in (x for x in chosen.withdrawn if x not in self._journal.standing()):
             self.reports.forget(label.id)
         if health := chosen.health:
             for episode in chosen.episodes:
@@ -213,7 +223,8 @@ class LabelTrainer:
         label, rows, channels = episode.label, episode.described, self._inputs.departures.channels
         others = signatures.without([label.id])
         faults = list(compress(orders.faults, orders.targets(label) == 1))
-        if not faults or np.isnan(rows).all():
+        by_state = episode.finding and self._inputs.are_states(episode.finding.channels)
+        if not faults or by_state or np.isnan(rows).all():
             return others
         before = self.reports.findings.get(label.id)
         if episode.finding and not (before and before.learnt):
@@ -247,6 +258,9 @@ class LabelTrainer:
             "queue" in waits.values()
             or bool(self.frames.unanswered.any())
             or (bool(waits) and not faulty_now)
-            or not taught.drift.superseded.keys().isdisjoint(taught.labels)
         )
         self.plan_at = min([*reports.open.values(), now + _RETRY_SECONDS if waits else math.inf])
+
+
+def _signatures(model: Learner) -> Signatures:
+    return model.extra(Signatures) or Signatures.empty()
