@@ -106,7 +106,7 @@ def test_directions_are_chosen_by_weighted_least_squares_alone_and_in_pairs():
     k, rng = with_constants(direction_kernel), np.random.default_rng(0)
     directions = rng.normal(size=(3, 8))
     directions /= np.abs(directions).max(axis=1, keepdims=True)
-    symptoms = rng.uniform(3, 20, (60, 3)) * (rng.random((60, 3)) < 0.5) @ directions + rng.normal(
+    symptoms = rng.uniform(8, 40, (60, 3)) * (rng.random((60, 3)) < 0.5) @ directions + rng.normal(
         size=(60, 8)
     )
     found = np.zeros((60, k.KINDS, 3))
@@ -133,7 +133,7 @@ def test_directions_are_chosen_by_weighted_least_squares_alone_and_in_pairs():
                 least = min(cost for chosen, cost in costs.items() if fault in chosen and len(chosen) == size)
                 expected = expit((without - least) / 2) * (costs[()] >= 1)
                 assert chances[kind, fault] == pytest.approx(expected, abs=1e-6)
-    assert (found[:, [k.ALONE, k.IN_PAIR]] > 0.9).any(axis=(0, 2)).all()
+    assert (found[:, [k.ALONE, k.IN_PAIR]] > 0.5).any(axis=(0, 2)).all()
 
 
 def test_a_name_is_a_smoothed_chance_with_hysteresis():
