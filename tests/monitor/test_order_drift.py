@@ -64,7 +64,7 @@ def test_the_evidence_and_what_was_set_aside_outlast_restarts_and_a_pushed_model
     assert shop.advisories == [CONCEPT]
     assert shop.monitor.label_report("wo-1")[1:] == (
         "nothing",
-        "it is set aside, as 'wo-4' and 'wo-3' name its trouble otherwise",
+        "it is set aside, as 'wo-3' and 'wo-4' name its trouble otherwise",
     )
     assert [lesson.heading.label.id for lesson in shop.monitor.lessons()] == ["wo-4", "wo-3"]
 
@@ -89,3 +89,22 @@ def test_faults_that_have_come_to_occur_together_are_advised_once():
     assert shop.names(**BEARING, **LEAK) == {"bearing", "leak"}
     assert verdicts(shop) == [{"bearing"}, {"leak"}]
     assert shop.advisories == [("labels", ["bearing", "leak"])]
+
+
+def test_a_change_that_shows_on_a_third_fault_later_is_still_one_change():
+    shop = taught()
+    shop.teach("clog", **UNKNOWN)
+    for fault, shifts in (("bearing", LEAK), ("leak", UNKNOWN), ("clog", BEARING)):
+        shop.teach(fault, **shifts)
+    assert [shop.names(**shifts) for shifts in (LEAK, UNKNOWN, BEARING)] == [{"bearing"}, {"leak"}, {"clog"}]
+    assert [kind for kind, _ in shop.advisories] == ["concept"]
+
+
+def test_two_orders_for_one_trouble_do_not_contradict_each_other():
+    shop = taught()
+    for _ in range(2):
+        times = shop.trouble(**BEARING)
+        shop.order(times, "leak")
+        shop.order(times, "bearing")
+    shop.run(100)
+    assert shop.advisories == []

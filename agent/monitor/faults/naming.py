@@ -61,7 +61,7 @@ class Naming:
     def note(self, label_id: str, says: dict[str, bool], *, of_now: bool) -> None:
         """A label has been sent or amended; or retracted, and `says` nothing."""
         self._denied = {x: key for x, key in self._denied.items() if key != label_id and not says.get(x)}
-        if of_now:
+        if of_now and self._namer:
             self._denied |= {x: label_id for x, present in says.items() if not present and x in self._labels}
 
     def name(

@@ -30,6 +30,10 @@ class Contradiction(msgspec.Struct, frozen=True):
     said: frozenset[str]
     was: frozenset[str]
 
+    def is_explained(self, orders: Orders) -> bool:
+        """Whether other orders say that those faults were there at the time as well."""
+        return self.was <= reported(*(x for x in orders.overlapping(self.order) if x in orders.own))
+
 
 class OrderDrift(msgspec.Struct):
     """One contradiction may be a mistake, and a fault's first order is none. A second one is drift."""
@@ -59,37 +63,54 @@ class OrderDrift(msgspec.Struct):
             self._advise(Advisory("labels", moved, "reviewed which faults come together"))
         doubted = [*self.superseded, *(each.order.id for each in self.contradictions)]
         said, named = frozenset(reported(order)), _named(signatures.without(doubted), channels, described)
-        if agreed := said & named:
-            self.contradictions = [each for each in self.contradictions if not each.was & agreed]
-        known = set().union(*map(signatures.faults_of, range(len(signatures.keys))))
-        if agreed or not named or not said <= known:
+        self.contradictions = [
+            each for each in self.contradictions if not (each.was & said & named or each.is_explained(orders))
+        ]
+        new, known = Contradiction(order, said, named), map(signatures.faults_of, range(len(signatures.keys)))
+        if said & named or new.is_explained(orders) or not said <= set().union(*known):
             return
-        new = Contradiction(order, said, named)
-        alike = [each for each in self.contradictions if new.was & each.was or new.was & each.said]
+        # A change seldom touches two faults only, and the others show it one order at a time.
+        last_change = max(self.superseded.values(), key=_first_end, default=None)
+        if last_change and self._set_aside(named, [*last_change[:2], order], signatures, orders):
+            return
+        alike = [each for each in self.contradictions if named & (each.was | each.said) or said & each.was]
+        self.contradictions = [each for each in self.contradictions if each not in alike]
         if not alike:
             self.contradictions = [*self.contradictions, new][-_MOST_KEPT:]
             return
-        self.contradictions = [each for each in self.contradictions if each not in alike]
-        witnesses, wrong = [order, *(each.order for each in alike)], new.was.union(*(x.was for x in alike))
-        since = min(each.span[1] for each in witnesses)
-        earlier = [x.id for x in orders.standing if reported(x) & wrong and x.span[1] < since]
-        for episode, key in enumerate(signatures.keys):
-            earlier += [key] if key.startswith(PUSHED) and signatures.faults_of(episode) & wrong else []
-        self.superseded = dict.fromkeys(earlier, witnesses) | self.superseded
+        wrong = named.union(*(each.was for each in alike))
+        self._set_aside(wrong, [*(each.order for each in alike), order], signatures, orders)
         moved = sorted(wrong.union(said, *(each.said for each in alike)))
         action = f"set aside the earlier orders for {' and '.join(sorted(wrong))}"
         self._advise(Advisory("concept", moved, action))
+
+    def _set_aside(
+        self, faults: frozenset[str], witnesses: list[Label], signatures: Signatures, orders: Orders
+    ) -> bool:
+        """What taught `faults` before any of the `witnesses`. False if nothing did."""
+        earlier = {
+            x.id for x in orders.standing if reported(x) & faults and x.span[1] < _first_end(witnesses)
+        }
+        for episode, key in enumerate(signatures.keys):
+            if key.startswith(PUSHED) and signatures.faults_of(episode) & faults:
+                earlier.add(key)
+        earlier -= self.superseded.keys()
+        self.superseded |= dict.fromkeys(sorted(earlier), witnesses)
+        return bool(earlier)
 
     def _advise(self, advisory: Advisory) -> None:
         self.unsent = [*self.unsent, advisory][-_MOST_KEPT:]
 
 
+def _first_end(orders: list[Label]) -> float:
+    return min(order.span[1] for order in orders)
+
+
 def _named(signatures: Signatures, channels: list[str], described: Floats) -> frozenset[str]:
-    """The faults that most of these rows clearly resemble."""
+    """The faults that an episode resembles all through its last third. Slight wear resembles any."""
     if not signatures.keys:
         return frozenset()
     by_process, fits, by_direction = Namer(signatures, channels, signatures.labels).resemblance(described)
-    clear = (
-        np.maximum(by_process, by_direction[:, [ALONE, IN_PAIR]].max(axis=1) * (1 - fits[:, None])) > 0.7
-    ).mean(axis=0) > 0.5
+    chances = np.maximum(by_process, by_direction[:, [ALONE, IN_PAIR]].max(axis=1) * (1 - fits[:, None]))
+    clear = (chances[-len(chances) // 3 :] > 0.5).mean(axis=0) > 2 / 3
     return frozenset(signatures.labels[label] for label in np.flatnonzero(clear))
