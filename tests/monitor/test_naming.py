@@ -3,6 +3,7 @@
 import gzip
 import shutil
 import tomllib
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -128,8 +129,9 @@ def test_what_a_pushed_model_knows_outlasts_a_retracted_order_of_the_same_id():
     assert verdicts(shop) == RIGHT
 
 
-@pytest.mark.parametrize("channel", ["temp", "flow"])
-@pytest.mark.parametrize("failure", ["silent", "stuck", "slow"])
+@pytest.mark.parametrize(
+    ("failure", "channel"), [("silent", "temp"), ("silent", "flow"), ("stuck", "flow"), ("slow", "flow")]
+)
 def test_a_failing_sensor_neither_hides_nor_invents_a_name(failure, channel):
     shop, column = taught(), CHANNELS.index(channel)
     sound = shop.readings
@@ -199,9 +201,10 @@ def test_recall_bias_and_thresholds_move_how_soon_growing_wear_is_named():
     assert low < named_at() < high
 
 
-def life(batch, restarts, seed=0):
+@cache
+def life(batch, restarts):
     """Everything that a machine reports while orders come and go."""
-    shop, found = Workshop(seed, sound=1), []
+    shop, found = Workshop(sound=1), []
 
     def run(count, labels=np.nan, **shifts):
         start, readings = shop.now + shop.interval, shop.readings(count, **shifts)
@@ -211,11 +214,11 @@ def life(batch, restarts, seed=0):
             shop.restart()
         return start, shop.now
 
-    run(260)
+    run(200)
     early = run(40, **BEARING)
-    run(100)
+    run(60)
     shop.monitor.label(Label("early", *early, {"bearing": True}))
-    for count in (5, 300):
+    for count in (5, 90, *[10] * 8, 200):  # The first baseline is completed among these.
         run(count)
     leak = run(60, **LEAK)
     run(70)

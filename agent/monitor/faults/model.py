@@ -172,7 +172,8 @@ class FaultModel:
         """Do this frame's share of slow work. Returns how many of the frames may pass before the next."""
         trainer = self._trainer
         if trainer:
-            trainer.behind |= trainer.is_outdated(self.model)
+            if not trainer.behind and trainer.is_outdated(self.model):
+                trainer.behind = self._fresh = True
             due = trainer.behind or self._alignment.baseline.now >= trainer.plan_at
             if due and (frame % _RETRY_FRAMES == 0 or self._fresh):
                 self.catch_up()
