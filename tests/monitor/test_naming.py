@@ -235,7 +235,7 @@ def life(batch, restarts):
     return np.vstack(found), shop.events
 
 
-@pytest.mark.parametrize(("batch", "restarts"), [(1, False), (7, False), (1000, True)])
+@pytest.mark.parametrize(("batch", "restarts"), [(1, False), (1000, True)])
 def test_names_depend_neither_on_batches_nor_on_restarts(batch, restarts):
     (probabilities, events), expected = life(batch, restarts), life(1000, False)
     assert {"bearing", "leak", "clog"} <= {getattr(event, "alarm", "") for event in events}

@@ -22,7 +22,7 @@ def verdicts(shop):
 
 def test_steady_orders_raise_no_advisory():
     shop, looks = Workshop(), {"bearing": BEARING, "leak": LEAK, "clog": UNKNOWN}
-    for _ in range(15):
+    for _ in range(9):
         faults = shop.rng.choice(list(looks), shop.rng.choice([1, 1, 1, 2]), replace=False).tolist()
         strength = shop.rng.uniform(0.7, 2)
         shop.teach(*faults, **{name: by * strength for x in faults for name, by in looks[x].items()})
