@@ -9,7 +9,7 @@ from ihomer_lite.signatures import Signatures, taken
 from ihomer_lite.stages.signatures.direction_kernel import KINDS, Directions
 from ihomer_lite.stages.signatures.naming_kernel import name
 from ihomer_lite.stages.signatures.process_kernel import Processes
-from ihomer_lite.stages.signatures.recent_kernel import symptoms
+from ihomer_lite.stages.signatures.recent_kernel import PARTS, symptoms
 from ihomer_lite.state import Array
 
 
@@ -40,6 +40,9 @@ class Namer:
         labels: Sequence[str],
         left: Collection[str] = (),
     ) -> None:
+        if not signatures.keys:
+            raise ValueError("there is no signature to name faults by")
+        self._shape = (PARTS, len(channels))
         self.signatures, self.state = signatures, NamerState.fresh(signatures)
         self._places = None if tuple(channels) == signatures.channels else signatures.places(channels)
         self._processes, directed = Processes(signatures), signatures.directions.any(axis=1)
@@ -60,6 +63,8 @@ class Namer:
 
     def resemblance(self, described: Array) -> tuple[Array, Array, Array]:
         """For each row: the faults' chances by process, how well one fits, and chances by direction."""
+        if described.shape[1:] != self._shape:
+            raise ValueError(f"each row must have the shape {self._shape}, not {described.shape[1:]}")
         rows = described if self._places is None else taken(described, self._places)
         by_process = np.zeros((len(rows), len(self.columns)))
         by_direction = np.zeros((len(rows), KINDS, len(self.columns)))

@@ -13,8 +13,8 @@ from ihomer_lite.stages.signatures.fitting import PARENTS
 from ihomer_lite.state import Array
 
 MOST_EPISODES = 64
-#: The key of the machine's own sound running, which every episode has to beat.
-HEALTH = "health"
+#: The keys of the machine's own sound running, which every episode has to beat: as it was, and drifted.
+HEALTH, DRIFTED = "\0health", "\0drifted"
 _ROWS = ("faults", "shown", "centres", "parents", "weights", "scales", "ranges", "usual", "directions")
 
 
@@ -86,12 +86,17 @@ class Signatures(Extra):
         if len(old.keys) == MOST_EPISODES:
             old = old._less_one()
         places = old.places(channels)
-        signature = fitting.fit(taken(rows, places), taken(healthy, places), directed=bool(faults))
+        signature = fitting.fit(taken(rows, places), taken(healthy, places), directed=bool(faults), drifted=key == DRIFTED)
         added = (np.isin(old.labels, list(faults)), shown, *signature)
         grown: dict[str, Any] = {name: getattr(old, name) for name in _ROWS}
         for (name, array), row in zip(grown.items(), added, strict=True):
             grown[name] = np.concatenate([array, np.array([row], array.dtype)])
         return replace(old, keys=(*old.keys, key), **grown)
+
+    def with_health(self, channels: Sequence[str], healthy: Array) -> Self:
+        """Without the drifted one, any slight and shapeless change would go to the mildest fault."""
+        drifted = self.with_episode(DRIFTED, (), channels, healthy, healthy)
+        return drifted.with_episode(HEALTH, (), channels, healthy, healthy)
 
     def without(self, keys: Collection[str]) -> Self:
         return self._kept([key not in keys for key in self.keys])

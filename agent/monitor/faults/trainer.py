@@ -25,7 +25,7 @@ from agent.monitor.faults.training_rows import EPISODE_WEIGHT
 from agent.monitor.frames import Floats
 from agent.monitor.saving import Table
 from ihomer_lite import Learner
-from ihomer_lite.signatures import HEALTH, Signatures
+from ihomer_lite.signatures import DRIFTED, HEALTH, Signatures
 
 _MOST_QUEUED_ROWS = 4096  # A backlog of labels waits until the queue is shorter than this.
 _RETRY_SECONDS = 3600.0  # for labels that wait while an order is open, when little health can come
@@ -97,7 +97,7 @@ class LabelTrainer:
         self.frames.inherit(model)
         self._taught.drift.forget_pushed()
         if signatures := model.extra(Signatures):
-            keys = (key if key == HEALTH else f"{PUSHED}{place}" for place, key in enumerate(signatures.keys))
+            keys = (key if key in (HEALTH, DRIFTED) else f"{PUSHED}{place}" for place, key in enumerate(signatures.keys))
             model.attach(replace(signatures, keys=tuple(keys)))
 
     def plan(self, model: Learner, now: float) -> Learner:
@@ -212,8 +212,7 @@ class LabelTrainer:
                 blocks.append(queue.episode_rows(episode.features, orders.targets(episode.label)))
             blocks += self._answer_with_health(model, chosen, health)
             if signatures.faults.any() and not (chosen.passed_over and HEALTH in signatures.keys):
-                channels, sound = self._inputs.departures.channels, health.described
-                signatures = signatures.with_episode(HEALTH, (), channels, sound, sound)
+                signatures = signatures.with_health(self._inputs.departures.channels, health.described)
         taught.settle(orders)
         queue.add(blocks)
         self.revision += bool(chosen.withdrawn or chosen.episodes)

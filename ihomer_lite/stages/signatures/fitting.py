@@ -14,7 +14,9 @@ BLOCK = 64
 #: An episode's covariance is drawn toward health's by this share, and further if it has few rows.
 SHRINKAGE, FEW_ROWS = 0.3, 24
 #: Added to each variance: a share of itself, some noise, and a lasting error in the expected value.
-RIDGE, NOISE, OFFSET = 0.003, 0.002, 0.05**2
+RIDGE, NOISE, OFFSET = 0.003, 0.002, 0.05
+#: That error, in spreads, on a sound machine that has aged or has a new part.
+DRIFT = 1.0
 #: A level may wander by this many spreads, however still it held in one episode.
 LEAST_RANGE = 0.3
 #: A direction is that of the rows above this quantile of strength. Slight ones have this share of theirs.
@@ -49,7 +51,7 @@ def unremarkable(channels: int) -> Signature:
     )
 
 
-def fit(rows: Array, healthy: Array, *, directed: bool) -> Signature:
+def fit(rows: Array, healthy: Array, *, directed: bool, drifted: bool = False) -> Signature:
     """Both are (n, PARTS, channels), and may have gaps."""
     signature = unremarkable(rows.shape[2])
     if directed:
@@ -59,7 +61,7 @@ def fit(rows: Array, healthy: Array, *, directed: bool) -> Signature:
     for block in np.array_split(present, -(-len(present) // BLOCK)) if len(present) else ():
         variables: Array = (2 * block[:, None] + np.arange(2)).ravel()
         centres, own = _centred(rows[:, :, block])
-        covariance = _covariance(own, _centred(healthy[:, :, block])[1])
+        covariance = _covariance(own, _centred(healthy[:, :, block])[1], DRIFT if drifted else OFFSET)
         parents = _parents(covariance)
         targets = np.arange(len(covariance))[1::2]
         among, toward = (
@@ -84,10 +86,10 @@ def _centred(rows: Array) -> tuple[Array, Array]:
     return centres, np.nan_to_num(values - centres)
 
 
-def _covariance(own: Array, healthy: Array) -> Array:
+def _covariance(own: Array, healthy: Array, offset: float) -> Array:
     share = max(SHRINKAGE, FEW_ROWS / (FEW_ROWS + len(own)))
     mixed = (1 - share) * own.T @ own / len(own) + share * healthy.T @ healthy / len(healthy)
-    offsets = np.kron(np.eye(len(mixed) // 2), np.full((2, 2), OFFSET))
+    offsets = np.kron(np.eye(len(mixed) // 2), np.full((2, 2), offset**2))
     return np.asarray(mixed + np.diag(RIDGE * np.diag(mixed) + NOISE) + offsets)
 
 
