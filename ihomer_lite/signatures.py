@@ -15,6 +15,7 @@ from ihomer_lite.state import Array
 MOST_EPISODES = 64
 #: The keys of the machine's own sound running, which every episode has to beat: as it was, and drifted.
 HEALTH, DRIFTED = "\0health", "\0drifted"
+_PHASE = "\0phase "
 _ROWS = ("faults", "shown", "centres", "parents", "weights", "scales", "ranges", "usual", "directions")
 
 
@@ -81,17 +82,17 @@ class Signatures(Extra):
         *,
         shown: bool = False,
     ) -> Self:
-        """``rows`` and ``healthy`` are described under ``channels``. It replaces any episode of that key."""
-        old = self.without([key])._widened(channels, faults)
-        if len(old.keys) == MOST_EPISODES:
-            old = old._less_one()
-        places = old.places(channels)
-        signature = fitting.fit(taken(rows, places), taken(healthy, places), directed=bool(faults), drifted=key == DRIFTED)
-        added = (np.isin(old.labels, list(faults)), shown, *signature)
-        grown: dict[str, Any] = {name: getattr(old, name) for name in _ROWS}
-        for (name, array), row in zip(grown.items(), added, strict=True):
-            grown[name] = np.concatenate([array, np.array([row], array.dtype)])
-        return replace(old, keys=(*old.keys, key), **grown)
+        """``rows`` and ``healthy`` are described under ``channels``, in time order. It replaces that key."""
+        grown = self.without([key])._widened(channels, faults)
+        places = grown.places(channels)
+        rows, healthy = taken(rows, places), taken(healthy, places)
+        for number, part in enumerate(fitting.phases(rows) if faults else ()):
+            grown = grown._with(
+                f"{key}{_PHASE}{number}", faults, shown, fitting.fit(part, healthy, directed=True)
+            )
+        return grown._with(
+            key, faults, shown, fitting.fit(rows, healthy, directed=bool(faults), drifted=key == DRIFTED)
+        )
 
     def with_health(self, channels: Sequence[str], healthy: Array) -> Self:
         """Without the drifted one, any slight and shapeless change would go to the mildest fault."""
@@ -99,7 +100,7 @@ class Signatures(Extra):
         return drifted.with_episode(HEALTH, (), channels, healthy, healthy)
 
     def without(self, keys: Collection[str]) -> Self:
-        return self._kept([key not in keys for key in self.keys])
+        return self._kept([key not in keys and key.partition(_PHASE)[0] not in keys for key in self.keys])
 
     def without_labels(self, labels: Collection[str]) -> Self:
         return self._kept([self.faults_of(episode).isdisjoint(labels) for episode in range(len(self.keys))])
@@ -115,6 +116,14 @@ class Signatures(Extra):
         """Where each of its channels is among ``channels``, or -1."""
         place = {name: index for index, name in enumerate(channels)}
         return np.array([place.get(name, -1) for name in self.channels], np.intp)
+
+    def _with(self, key: str, faults: Collection[str], shown: bool, signature: fitting.Signature) -> Self:
+        old = self._less_one() if len(self.keys) == MOST_EPISODES else self
+        arrays: dict[str, Any] = {name: getattr(old, name) for name in _ROWS}
+        added = (np.isin(old.labels, list(faults)), shown, *signature)
+        for (name, array), row in zip(arrays.items(), added, strict=True):
+            arrays[name] = np.concatenate([array, np.array([row], array.dtype)])
+        return replace(old, keys=(*old.keys, key), **arrays)
 
     def _less_one(self) -> Self:
         """Without the oldest episode of the faults that have most. Health goes last."""

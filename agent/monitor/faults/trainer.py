@@ -97,7 +97,10 @@ class LabelTrainer:
         self.frames.inherit(model)
         self._taught.drift.forget_pushed()
         if signatures := model.extra(Signatures):
-            keys = (key if key in (HEALTH, DRIFTED) else f"{PUSHED}{place}" for place, key in enumerate(signatures.keys))
+            keys = (
+                key if key in (HEALTH, DRIFTED) else f"{PUSHED}{place}"
+                for place, key in enumerate(signatures.keys)
+            )
             model.attach(replace(signatures, keys=tuple(keys)))
 
     def plan(self, model: Learner, now: float) -> Learner:

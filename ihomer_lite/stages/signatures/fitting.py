@@ -21,6 +21,8 @@ DRIFT = 1.0
 LEAST_RANGE = 0.3
 #: A direction is that of the rows above this quantile of strength. Slight ones have this share of theirs.
 STRONG, SLIGHT = 0.6, 0.35
+#: The root mean square change of level, compressed, that gives an episode phases.
+EVOLVED = 2
 #: New rows are predicted this much worse than those that were fitted, in variance.
 OPTIMISM = 1.44
 
@@ -78,6 +80,17 @@ def fit(rows: Array, healthy: Array, *, directed: bool, drifted: bool = False) -
         trust = len(own) / (len(own) + 4)
         signature.usual[block] = trust * OPTIMISM * (errors.clip(-4, 4) ** 2).mean(axis=0) + 1 - trust
     return signature
+
+
+def phases(rows: Array) -> list[Array]:
+    """The thirds of an episode that went far in most channels, as a runaway does. One process fits none."""
+    parts = np.array_split(rows, 3)
+    if len(parts[-1]) < FEW_ROWS / 2:
+        return []
+    first, last = (np.nan_to_num(part[:, LEVEL]).mean(axis=0) for part in parts[::2])
+    # A start that is still near health would claim the start of any other trouble.
+    parts = parts[int(np.sqrt(np.mean(first**2)) < EVOLVED) :]
+    return parts if np.sqrt(np.mean((last - first) ** 2)) > EVOLVED else []
 
 
 def _centred(rows: Array) -> tuple[Array, Array]:

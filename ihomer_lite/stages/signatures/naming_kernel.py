@@ -15,6 +15,8 @@ LEAST_SHARE = cython.declare(cython.double, 0.2)
 #: that no order has reported, so it cannot veto one.
 LEAST_SUPPORT = cython.declare(cython.double, 0.15)
 LEAST_SUPPORT_OF_PAIR = cython.declare(cython.double, 0.75)
+#: A row that continues a taught process is of a kind that the learner has seen, so its doubt counts more.
+LEAST_SUPPORT_OF_PROCESS = cython.declare(cython.double, 0.07)
 
 
 def name(
@@ -44,7 +46,8 @@ def name(
             if counted[row]:
                 learnt: cython.double = probabilities[row, column]
                 support: cython.double = sqrt(LEAST_SUPPORT + (1 - LEAST_SUPPORT) * learnt)
-                exact: cython.double = max(sqrt(by_process[taken, label]) * support, LEAST_SHARE * learnt)
+                exact: cython.double = LEAST_SUPPORT_OF_PROCESS + (1 - LEAST_SUPPORT_OF_PROCESS) * learnt
+                exact = max(sqrt(exact * by_process[taken, label]), LEAST_SHARE * learnt)
                 rough: cython.double = max(
                     by_direction[taken, 0, label] * support,
                     by_direction[taken, 1, label] * max(support, LEAST_SUPPORT_OF_PAIR),
