@@ -32,7 +32,7 @@ class Signatures(Extra):
     labels: tuple[str, ...]
     keys: tuple[str, ...]
     faults: Array  # (labels) 1 for those that it had
-    shown: Array  # () 1 if an alarm that needs no labels stood during it
+    shown: Array  # () 1 if it is to be named only while an alarm that needs no labels stands
     centres: Array
     parents: Array
     weights: Array

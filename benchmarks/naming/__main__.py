@@ -2,9 +2,9 @@ import argparse
 from pathlib import Path
 
 from benchmarks import naming
-from benchmarks.naming import recordings, repairs
+from benchmarks.naming import left_out, recordings, repairs
 
-PARTS = ("sets", "untaught", "repairs")
+PARTS = ("sets", "parts", "untaught", "repairs")
 
 
 def main() -> None:
@@ -21,6 +21,8 @@ def main() -> None:
     folders = sorted(path.parent for path in arguments.data.glob("*/truth.csv.gz")) if arguments.data else []
     if folders and "sets" in parts:
         print(recordings.taught(folders, seed), end="\n\n", flush=True)
+    if folders and "parts" in parts:
+        print(left_out.each_part(folders, seed), end="\n\n", flush=True)
     for folder in folders if "untaught" in parts else ():
         print(recordings.untaught(folder, seed), end="\n\n", flush=True)
     if "repairs" in parts:

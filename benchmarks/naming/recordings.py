@@ -14,22 +14,24 @@ from benchmarks.streams import markdown
 
 
 def taught(folders: list[Path], seed: int) -> str:
-    lines = []
-    for folder in folders:
-        faults, rows, truth = _truth(folder)
-        predicted = _predictions(folder, _orders(folder), seed)
-        named, chances = (np.column_stack([predicted[x + end][rows] for x in faults]) for end in ("", "_p"))
-        scores = (score(truth, named > 0, average="micro") for score in (f1_score, precision_score))
-        lines.append([folder.name, len(faults), *map(float, scores), average_precision_score(truth, chances)])
-    header = ["set", "faults", "micro F1", "precision", "macro average precision"]
+    lines = [[folder.name, *scores(folder, read_orders(folder), seed)] for folder in folders]
+    header = ["set", "micro F1", "precision", "macro average precision"]
     return f"## One order for each fault\n\n{markdown(header, lines)}"
+
+
+def scores(folder: Path, orders: list[dict[str, str]], seed: int) -> list[float]:
+    """Micro F1, precision and macro average precision."""
+    (faults, rows, truth), predicted = read_truth(folder), predictions(folder, orders, seed)
+    named, chances = (np.column_stack([predicted[x + end][rows] for x in faults]) for end in ("", "_p"))
+    decided = (score(truth, named > 0, average="micro") for score in (f1_score, precision_score))
+    return [*map(float, decided), float(average_precision_score(truth, chances))]
 
 
 def untaught(folder: Path, seed: int) -> str:
     """Each fault is left out of the orders in turn, with every order that it has a part in."""
-    (faults, rows, truth), orders, lines = _truth(folder), _orders(folder), []
+    (faults, rows, truth), orders, lines = read_truth(folder), read_orders(folder), []
     for column, fault in enumerate(faults):
-        predicted = _predictions(folder, [x for x in orders if fault not in x["fault"].split("+")], seed)
+        predicted = predictions(folder, [x for x in orders if fault not in x["fault"].split("+")], seed)
         own, others = truth[:, column], [(place, x) for place, x in enumerate(faults) if x != fault]
         wrong = np.array([(predicted[name][rows] > 0) & ~truth[:, place] for place, name in others])[:, own]
         most = others[wrong.sum(axis=1).argmax()][1] if wrong.any() else None
@@ -38,17 +40,17 @@ def untaught(folder: Path, seed: int) -> str:
     return f"## {folder.name}, with each fault untaught in turn\n\n{markdown(header, lines)}"
 
 
-def _truth(folder: Path) -> tuple[list[str], np.ndarray, np.ndarray]:
+def read_truth(folder: Path) -> tuple[list[str], np.ndarray, np.ndarray]:
     names, table = read_table(folder / "truth.csv.gz")
     return names[1:], table[:, 0].astype(int), table[:, 1:] > 0
 
 
-def _orders(folder: Path) -> list[dict[str, str]]:
+def read_orders(folder: Path) -> list[dict[str, str]]:
     with (folder / "orders.csv").open(newline="") as file:
         return list(csv.DictReader(file))
 
 
-def _predictions(folder: Path, orders: list[dict[str, str]], seed: int) -> np.ndarray:
+def predictions(folder: Path, orders: list[dict[str, str]], seed: int) -> np.ndarray:
     with TemporaryDirectory() as scratch:
         table, out = Path(scratch, "orders.csv"), Path(scratch, "predictions.csv")
         with table.open("w", newline="") as file:

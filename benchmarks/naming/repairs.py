@@ -30,8 +30,9 @@ def from_repair_times(seed: int, runs: int = 12) -> str:
         counts = [_counts(pump, named_alarms(pump, horizon)) for pump in pumps]
         for which, total in (("the first", counts[0]), (f"all {runs}", sum(counts, Counter()))):
             lines.append([which, horizon or None, *(total[key] for key in _COUNTS)])
+    table = markdown(["pumps", "`horizon`", *_COUNTS], lines)
     return (
-        f"## Orders that give the time of the repair\n\n{markdown(['pumps', '`horizon`', *_COUNTS], lines)}\n\n"
+        f"## Orders that give the time of the repair\n\n{table}\n\n"
         "A name is wrong if its fault was not present when it rose. A repeat is a failure of a kind that was "
         "repaired before its wear began. A name is raised twice if it flickered during one fault."
     )

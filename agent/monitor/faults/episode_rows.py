@@ -20,7 +20,7 @@ from ihomer_lite.stages.signatures.recent_kernel import DEPARTURE, PARTS, in_spr
 
 MOST_EPISODES = 24  # relearnt per fault, newest first
 _AFTER_SHARE = 0.06  # of its length: the time after an episode that shows what its repair left
-_LEAST_REMAINING = 3  # spreads
+_LEAST_REMAINING, _SLIGHT = 3, 6  # spreads
 _LEAST_ALONE = 16  # rows without another order's trouble, for those with it to be left out
 
 
@@ -50,7 +50,7 @@ class Episode:
     label: Label
     described: Floats
     features: Floats  # the same rows as the model sees them; none if it cannot see a sister's
-    shown: bool  # whether `abnormal` stood
+    shown: bool  # whether its name needs `abnormal`
     finding: Finding | None = None
     telling: np.ndarray | None = None  # which of the rows that are kept for the label
 
@@ -123,7 +123,7 @@ class EpisodeRows:
             health.rows.ts[evenly(len(health.rows), 8)].tolist(),
             self._journal.entries[label.id].stretch,
         )
-        shown = bool(rows.judged[telling].all() and rows.alarmed.any())
+        shown = bool(rows.judged[telling].all() and rows.alarmed.any()) or _is_slight(described)
         return Episode(label, described, features, shown, finding, telling)
 
     def described(self, label_id: str) -> Floats:
@@ -160,6 +160,12 @@ class EpisodeRows:
     def _others(self, label_id: str) -> list[str]:
         stretch = self._journal.entries[label_id].stretch
         return stretch.others if stretch else []
+
+
+def _is_slight(described: Floats) -> bool:
+    """A sound machine wanders as far, so such a fault must not raise an alarm by itself."""
+    largest = np.abs(in_spreads(filled(described[:, DEPARTURE]))).max(axis=1, initial=0)
+    return bool(len(largest) and np.median(largest) < _SLIGHT)
 
 
 def _with_health(described: Floats, health: Health) -> Floats:
