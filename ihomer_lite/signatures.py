@@ -126,10 +126,14 @@ class Signatures(Extra):
         return replace(old, keys=(*old.keys, key), **arrays)
 
     def _less_one(self) -> Self:
-        """Without the oldest episode of the faults that have most. Health goes last."""
+        """Without the oldest episode of the faults that have most. Before any last one goes, drifted health does."""
         sets = [self.faults_of(episode) for episode in range(len(self.keys))]
         counts = Counter(sets)
-        dropped = sets.index(max(sets, key=lambda faults: counts[faults] * bool(faults)))
+        spare = [
+            {HEALTH: 0, DRIFTED: 1.5}.get(key, counts[faults])
+            for key, faults in zip(self.keys, sets, strict=True)
+        ]
+        dropped = spare.index(max(spare))
         return self._kept([episode != dropped for episode in range(len(sets))])
 
     def _kept(self, chosen: list[bool]) -> Self:

@@ -143,7 +143,7 @@ def test_a_name_is_a_smoothed_chance_with_hysteresis():
     decisions, nothing = np.zeros((count, 2), np.uint8), np.zeros((count, direction_kernel.KINDS, 1))
     state, columns = np.zeros((2, 1)), np.array([1], np.intp)
     k.name(by_process, np.ones(count), nothing, counted, columns, 0.5, state, probabilities, decisions)
-    support = k.LEAST_SUPPORT + (1 - k.LEAST_SUPPORT) * learnt
+    support = k.LEAST_SUPPORT_OF_PROCESS + (1 - k.LEAST_SUPPORT_OF_PROCESS) * learnt
     chances = np.maximum(np.sqrt(by_process * support), k.LEAST_SHARE * learnt)
     expected, stands = smoothed(chances, 1 / k.SPAN, np.zeros(1))[:, 0], [False]
     for chance in expected:
@@ -175,6 +175,34 @@ def test_odd_episodes_and_rows_give_probabilities(signatures, count, value):
     grown = signatures.with_episode("odd", ["leak"], CHANNELS, odd, rows(HEALTH))
     probabilities = named(grown, np.vstack([odd, rows("wear"), odd * np.nan]))[0]
     assert ((probabilities >= 0) & (probabilities <= 1)).all()
+
+
+def test_a_runaway_has_a_signature_for_each_later_phase_and_loses_them_all_with_its_key(signatures):
+    rng = np.random.default_rng(0)
+    runaway = described(rng.standard_normal((96, 4)) + np.repeat([0, 20, 200], 32)[:, None] * [1, -1, 1, 1])
+    grown = signatures.with_episode("wo", ["leak"], CHANNELS, runaway, rows(HEALTH))
+    assert len(grown.keys) == len(signatures.keys) + 3
+    assert grown.without(["wo"]).keys == signatures.keys
+
+
+def test_a_slight_shapeless_change_goes_to_drifted_health_and_not_to_the_mildest_fault():
+    rng, healthy = np.random.default_rng(0), rows(HEALTH, 300)
+    wandering = described(rng.standard_normal((96, 4)) + np.repeat(rng.normal(0, 2, (8, 4)), 12, axis=0))
+    taught = Signatures.empty().with_episode("wo", ["hunting"], CHANNELS, wandering, healthy)
+    aged = described(rng.standard_normal((200, 4)) + np.array([1.5, -1.5, 1.5, 1]))
+    plain, both = (
+        taught.with_episode(HEALTH, (), CHANNELS, healthy, healthy),
+        taught.with_health(CHANNELS, healthy),
+    )
+    before, after = (Namer(x, CHANNELS, ["hunting"]).resemblance(aged)[0].mean() for x in (plain, both))
+    assert after < 0.3 < 0.7 < before
+
+
+def test_a_namer_refuses_no_signature_and_rows_of_another_width(signatures):
+    with pytest.raises(ValueError, match="no signature"):
+        Namer(signatures.within(0), CHANNELS, FAULTS)
+    with pytest.raises(ValueError, match="must have the shape"):
+        Namer(signatures, CHANNELS, FAULTS).resemblance(np.zeros((1, PARTS, 3)))
 
 
 def test_the_commonest_fault_gives_way_first_and_health_last(signatures):
