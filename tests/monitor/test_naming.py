@@ -57,6 +57,37 @@ def test_a_name_outlasts_an_unknown_trouble_that_joins_it():
     assert [change for change in shop.changes() if change[0] in FAULTS] == [("bearing", "raised")]
 
 
+def test_a_name_is_held_while_the_machine_runs_in_a_regime_that_does_not_show_it():
+    shop = Workshop(regime={"channel": "amps", "edges": [16], "settle": 0})
+    shop.run(800, amps=20)
+    shop.teach("bearing", **BEARING)
+    shop.raised()
+    for _ in range(3):
+        shop.run(40, **BEARING), shop.run(40, amps=20)
+    shop.run(40)
+    assert [change for alarm, change in shop.changes() if alarm == "bearing"] == ["raised", "cleared"]
+
+
+def test_a_fault_too_slight_for_abnormal_raises_no_alarm_by_itself():
+    shop = Workshop(baseline={"duration": 0, "frames": 400, "sensitivity": 0.1})
+    shop.teach("bearing", vib=4.5)
+    shop.raised()
+    assert shop.send(shop.readings(80, vib=4.5)).decisions[:, 0].mean() > 0.5
+    assert shop.raised() == []
+
+
+def test_a_trouble_that_outlasts_a_repair_is_no_part_of_its_lesson():
+    shop = Workshop()
+    times = shop.run(120, vib=24, flow=-12)
+    shop.run(120, vib=12), shop.run(200)
+    shop.order(times, "leak")
+    assert shop.names(vib=12, flow=-12) == {"leak"}
+    (direction,) = (signatures := shop.monitor.model.extra(Signatures)).directions[
+        signatures.faults.any(axis=1)
+    ]
+    assert direction[::2] == pytest.approx([0, 1, -1, 0], abs=0.2)
+
+
 def test_an_order_that_omits_a_usual_companion_does_not_unteach_it():
     shop = Workshop()
     for faults in (("bearing", "leak"), ("bearing", "leak"), ("bearing",)):

@@ -213,3 +213,11 @@ def test_a_machine_that_lost_its_model_gives_the_same_lesson_before_any_frame():
     again = Monitor(giver.monitor.settings, history, saved={"signals": giver.monitor.save("signals")})
     again.resume()
     assert again.lesson("wo-1").heading == giver.monitor.lesson("wo-1").heading
+
+
+def test_a_model_that_labelled_frames_taught_names_a_sisters_fault_too():
+    giver, taker = machine(0), machine(1)
+    taker.run(100, [np.nan, 1], flow=-12), taker.run(200, [np.nan, 0])
+    teach(giver)
+    taker.monitor.borrow(giver.monitor.lessons())
+    assert (names(taker, vib=12), names(taker, flow=-12)) == ({"bearing"}, {"leak"})

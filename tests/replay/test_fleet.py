@@ -266,3 +266,12 @@ def test_times_are_in_order_if_each_machines_are():
     assert "newest row is first" in refusal(
         write("log.csv", ["unit", "ts", "temp"], [[*row, 1] for row in backwards]), *FLEET
     )
+
+
+def test_orders_may_add_a_fault_to_a_saved_model():
+    for fault, start in (("hot", ()), ("shaky", ("--model", "hot"))):
+        log = write("log.csv", HEADER, machine("a", 400, **{fault: [(250, 300)]}))
+        orders = write("orders.csv", ORDERS, [["1", "a", at(250), at(299), fault, ""]])
+        replay(log, *FLEET, *start, "--orders", orders, "--save-model", fault)
+    Path("shaky").rename("model")
+    names_both_faults_on_a_new_machine()

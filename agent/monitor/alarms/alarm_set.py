@@ -133,7 +133,7 @@ class AlarmSet:
             verdicts[:, shown] = _WITH_BASELINE[verdicts[:, [self.abnormal_column]], verdicts[:, shown]]
         if shown and self._settings.regime:  # Slight wear shows under one load, and not yet under another.
             own = verdicts[:, shown]
-            seen = np.logical_or.accumulate(own == RAISE)
+            seen = np.logical_or.accumulate((own == RAISE) & (verdicts[:, [self.abnormal_column]] == RAISE))
             own[(own == CLEAR) & ~seen & (self._named_in[shown] != regime)] = LINGER
             verdicts[:, shown] = own
             self._named_in[shown] = np.where(seen[-1], regime, self._named_in[shown])

@@ -102,10 +102,12 @@ def debounce(
             if phases[row] < least_phase[alarm]:
                 pass
             elif verdict == (_clear if raised else _raise) or (raised and verdict == _linger):
-                state[alarm, 1] += 1
+                # Lingering counts as one frame, or the first clear one after it would end the alarm.
+                lingers: cython.bint = verdict == _linger
+                state[alarm, 1] = 1 if lingers else state[alarm, 1] + 1
                 state[alarm, 2] += elapsed[row]
-                seconds: cython.double = max(delays[raised, 1], _linger_seconds * (verdict == _linger))
-                if state[alarm, 1] >= delays[raised, 0] and state[alarm, 2] >= seconds:
+                seconds: cython.double = max(delays[raised, 1], _linger_seconds * lingers)
+                if (lingers or state[alarm, 1] >= delays[raised, 0]) and state[alarm, 2] >= seconds:
                     raised = not raised
                     state[alarm, 0], state[alarm, 1], state[alarm, 2] = raised, 0, 0
                     changes.append((row, alarm))
