@@ -41,6 +41,8 @@ _UNJUDGED_BOUNDS = np.array([[-np.inf, -np.inf, 0, UNJUDGED_LIMIT]])  # It holds
 _WITH_BASELINE = np.array(
     [[CLEAR, HOLD, HOLD], [LINGER, HOLD, HOLD], [LINGER, HOLD, RAISE], [CLEAR, HOLD, RAISE]], np.uint8
 )
+# A name that is only fading from the frames before is less probable than this.
+_FRESHLY_SEEN = 0.7
 
 
 class SavedAlarmSet(msgspec.Struct):
@@ -133,7 +135,7 @@ class AlarmSet:
             verdicts[:, shown] = _WITH_BASELINE[verdicts[:, [self.abnormal_column]], verdicts[:, shown]]
         if shown and self._settings.regime:  # Slight wear shows under one load, and not yet under another.
             own = verdicts[:, shown]
-            seen = np.logical_or.accumulate((own == RAISE) & (verdicts[:, [self.abnormal_column]] == RAISE))
+            seen = np.logical_or.accumulate((own == RAISE) & (probabilities[:, shown] > _FRESHLY_SEEN))
             own[(own == CLEAR) & ~seen & (self._named_in[shown] != regime)] = LINGER
             verdicts[:, shown] = own
             self._named_in[shown] = np.where(seen[-1], regime, self._named_in[shown])

@@ -21,6 +21,7 @@ from ihomer_lite.stages.signatures.recent_kernel import DEPARTURE, PARTS, in_spr
 MOST_EPISODES = 24  # relearnt per fault, newest first
 _AFTER_SHARE = 0.06  # of its length: the time after an episode that shows what its repair left
 _LEAST_REMAINING, _SLIGHT = 3, 6  # spreads
+_BRIEF = 3600.0  # seconds
 _LEAST_ALONE = 16  # rows without another order's trouble, for those with it to be left out
 
 
@@ -123,7 +124,7 @@ class EpisodeRows:
             health.rows.ts[evenly(len(health.rows), 8)].tolist(),
             self._journal.entries[label.id].stretch,
         )
-        shown = bool(rows.judged[telling].all() and rows.alarmed.any()) or _is_slight(described)
+        shown = _needs_abnormal(rows, telling, described)
         return Episode(label, described, features, shown, finding, telling)
 
     def described(self, label_id: str) -> Floats:
@@ -162,10 +163,16 @@ class EpisodeRows:
         return stretch.others if stretch else []
 
 
-def _is_slight(described: Floats) -> bool:
-    """A sound machine wanders as far, so such a fault must not raise an alarm by itself."""
+def _needs_abnormal(rows: Rows, telling: np.ndarray, described: Floats) -> bool:
+    """Only a large fault that the baseline had no chance to see may raise an alarm by itself.
+
+    Any other that left `abnormal` off went no further than a sound machine wanders.
+    """
+    if not len(described):
+        return True
+    seen = rows.judged[telling].all() and (rows.alarmed.any() or np.ptp(rows.ts[telling]) > _BRIEF)
     largest = np.abs(in_spreads(filled(described[:, DEPARTURE]))).max(axis=1, initial=0)
-    return bool(len(largest) and np.median(largest) < _SLIGHT)
+    return bool(seen or np.median(largest) < _SLIGHT)
 
 
 def _with_health(described: Floats, health: Health) -> Floats:

@@ -62,6 +62,8 @@ def describe(
             if isnan(state[0, channel]):
                 state[0, channel] = state[1, channel] = value
                 state[2, channel], state[3, channel] = max(value * value, 1), 1
+                if value * value < 1e-8:  # On a constant, these would fade like a clock.
+                    state[2, channel], state[3, channel] = LEAST_SIZE, LEAST_ROUGHNESS
             step: cython.double = value - state[0, channel]
             share: cython.double = 1 / spans[channel]
             out[row, 0, channel], out[row, 1, channel] = value, state[1, channel]
