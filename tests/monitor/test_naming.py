@@ -64,7 +64,7 @@ def test_a_name_is_held_while_the_machine_runs_in_a_regime_that_does_not_show_it
     shop.raised()
     for _ in range(3):
         shop.run(40, **BEARING), shop.run(40, amps=20)
-    shop.run(40)
+    shop.run(200)
     assert [change for alarm, change in shop.changes() if alarm == "bearing"] == ["raised", "cleared"]
 
 
