@@ -105,6 +105,23 @@ def test_machines_that_wear_all_their_lives_are_told_by_age_and_start_again_afte
     assert holds(rig.send(worn(rig, 160, power=3)[:10]).life_left[-1], 150 * DAY)
 
 
+def test_an_order_for_a_trouble_that_goes_on_is_no_repair():
+    rig = plant()
+    fail(rig)
+    course = worn(rig)
+    rig.send(course[:160])
+    rig.monitor.label(Label("seen", rig.now, rig.now, {"bearing": True}))
+    told = rig.send(course[160:]).life_left
+    assert not np.isnan(told).any() and holds(told[0], 80 * HOUR)
+
+
+def test_a_worn_out_machine_gets_no_new_life_until_its_repair_shows():
+    rig = plant(interval=DAY, healthy=100)
+    for count in (150, 170, 160, 180, 140, 165, 155, 175):
+        fail(rig, count=count, power=3, late=0)
+    assert rig.monitor.state().life_left < 30 * DAY
+
+
 def test_the_time_left_is_by_the_calendar_for_a_machine_that_runs_half_the_day():
     teacher = plant(run={"channel": "amps", "above": 5, "settle": 0})
     fail(teacher)

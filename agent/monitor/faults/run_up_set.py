@@ -10,6 +10,7 @@ import numpy as np
 
 from agent.date_text import DAY
 from agent.monitor.faults.borrowed import Borrowed
+from agent.monitor.faults.history import Entry
 from agent.monitor.faults.journal import Journal
 from agent.monitor.faults.labels import Label
 from agent.monitor.frames import Floats
@@ -98,7 +99,7 @@ class RunUpSet:
             has_failed = end <= now + DAY or label.span[0] >= now
             if end > now:
                 self.due_at = min(self.due_at, end if end <= now + DAY else now if has_failed else end - DAY)
-            else:
+            elif not _goes_on(self._journal.entries[label.id]):
                 self._repairs.append((end, frozenset(_faults(label).split("\n"))))
             if has_failed:
                 key = blake2b(
@@ -148,6 +149,11 @@ def are_same(one: RunUps, other: RunUps) -> bool:
 
 def _columns(channels: Iterable[str]) -> list[str]:
     return [*FIGURES, *(f"{channel}:end" for channel in channels)]
+
+
+def _goes_on(entry: Entry) -> bool:
+    """One time may be when the trouble was seen, so it is that of a repair only once the trouble has ended."""
+    return bool(entry.label.has_one_time and entry.stretch and not entry.stretch.repaired)
 
 
 def _faults(label: Label) -> str:
