@@ -104,6 +104,11 @@ def test_the_taught_fault_is_still_named(site):
     assert "leak" not in raised_since(site, 0)
 
 
+def test_its_order_gives_a_lesson(site):
+    lessons = site.command("list_lessons")["lessons"]
+    assert lessons == [{"id": ORDER["id"], "faults": ["bearing"]}]
+
+
 def test_the_half_learnt_baseline_keeps_its_progress_and_finishes(site):
     pump = resumed("pump2")
     assert site.counted(pump.sent, "pump2")["progress"] == pytest.approx(0.5, abs=0.01)

@@ -121,6 +121,18 @@ class TaughtLabels:
         else:
             self._borrowed.add(label.id)
 
+    def untold(self, orders: Orders) -> list[Label]:
+        """The newest orders that were taught with no record of which rows did it, as in saved format 1."""
+        taught = [x for x in orders.own if reported(x) and self.labels.get(x.id) == x]
+        return [label for label in taught[-MOST_EPISODES:] if label.id not in self.telling]
+
+    def tell(self, episode: Episode) -> None:
+        """Record those rows, without calling for the order to be learnt again."""
+        assert episode.telling is not None
+        self.telling[episode.label.id] = np.packbits(episode.telling).tobytes()
+        if self._baselines is None:
+            self._baselines = self._present_baselines()
+
     def drop(self, label_id: str) -> None:
         self.labels.pop(label_id, None)
         self.telling.pop(label_id, None)

@@ -119,6 +119,7 @@ class LabelTrainer:
             model, blocked = self._teach(model, orders, chosen), chosen.blocked
         if not self.set_aside.keys().isdisjoint(taught.labels):  # by the orders that it has just taught
             return self.plan(model, now)
+        self._find_telling(model, orders)
         self._schedule(orders, blocked, now)
         return model
 
@@ -164,6 +165,14 @@ class LabelTrainer:
         """The orders whose departures had to be worked out afterwards, and may now come out otherwise."""
         taught = [label for label in orders.own if label.id in self._taught.telling][-MOST_EPISODES:]
         return [label for label in taught if self._episodes.is_worked_out(label.id)]
+
+    def _find_telling(self, model: Learner, orders: Orders) -> None:
+        """An order gives a lesson only if its telling rows are known."""
+        untold = self._taught.untold(orders)
+        if untold and (health := self._episodes.health(model, [], at_any_cost=False)[0]):
+            for label in untold:
+                self._taught.tell(self._episodes.episode(label, orders, health))
+            self.revision += 1
 
     def _suited(self, model: Learner, orders: Orders) -> Learner:
         """A model on departures, if labels can teach it all that `model` knows of faults."""
