@@ -23,8 +23,8 @@ HEALTHY = "*"
 _COLUMNS = {
     "id": ("id", "order", "work order", "order id", "wo"),
     "start": ("start", "from", "started", "start time", "start date"),
-    "end": ("end", "to", "ended", "end time", "end date"),
-    "time": ("date", "time", "timestamp", "ts", "datetime", "when", "repaired"),
+    "end": ("end", "to", "ended", "end time", "end date", "finish", "finished", "until", "repaired"),
+    "time": ("date", "time", "timestamp", "ts", "datetime", "when"),
     "fault": ("fault", "faults", "label", "labels", "failure"),
     "arrived": ("arrived", "arrival", "received", "reported", "closed"),
     "present": ("present",),
@@ -57,7 +57,7 @@ def read_orders(
 
     With the `asset_column` of a fleet's log, all machines' orders are read, and each has its own ids.
     """
-    rows = list(_rows(open_table(file), asset_column))
+    rows = list(_rows(open_table(file), asset_column, notes))
     if not asset_column:
         rows = _of_asset(rows, asset, file, notes)
     evidence = dates.OrderEvidence(
@@ -77,7 +77,7 @@ def read_orders(
     return list(orders.values())
 
 
-def _rows(table: LogTable, asset_column: str | None) -> Iterator[tuple[int, Row]]:
+def _rows(table: LogTable, asset_column: str | None, notes: Notes) -> Iterator[tuple[int, Row]]:
     spelt = {fold(name).replace("_", " "): index for index, name in enumerate(table.names)}
     at = {key: spelt[name] for key, names in _COLUMNS.items() for name in reversed(names) if name in spelt}
     if asset_column:
@@ -100,8 +100,23 @@ def _rows(table: LogTable, asset_column: str | None) -> Iterator[tuple[int, Row]
         if count > MAX_ORDERS:
             raise InputError(f"{table.file.name} has more than {MAX_ORDERS:,} work orders")
         columns = cast(Sequence[Sequence[str]], block.columns)
+        if count == len(block.lines) and not at.keys() >= {"start", "end"}:
+            _note_unread_dates(table, columns, set(at.values()), notes)
         for row, line in enumerate(block.lines):
             yield line, {key: tidy(columns[index][row]) for key, index in at.items()}
+
+
+def _note_unread_dates(
+    table: LogTable, columns: Sequence[Sequence[str]], read: set[int], notes: Notes
+) -> None:
+    """One of them may be the missing start or end, under a name that is not known here."""
+    for index, name in enumerate(table.names):
+        first = next(filter(None, map(tidy, columns[index])), "")
+        if index not in read and not first.isdigit() and dates.readings(first):
+            notes.say(
+                f"{table.file.name}: each order has one time, and the dates in column {name!r:.60} are left "
+                "out; call it 'start' or 'end' if it is that"
+            )
 
 
 def _of_asset(

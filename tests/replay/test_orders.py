@@ -47,6 +47,21 @@ def test_one_time_is_enough(orders, columns, written, length):
     assert order.label.span == (JAN_1, JAN_1 + length)
 
 
+@pytest.mark.parametrize("name", ["Finish", "repaired", "until"])
+def test_an_end_under_another_usual_name_is_not_lost(orders, name):
+    [order] = orders(f"id,start,{name},fault\nwo,2026-03-02,2026-03-09,leak\n")
+    assert order.label.span[1] - order.label.span[0] == 8 * 86400 - 1
+
+
+def test_a_note_names_the_dates_that_a_table_with_one_time_leaves_unread(tmp_path):
+    (path := tmp_path / "orders.csv").write_text(
+        "id,start,Ende,who,fault\nwo,2026-03-02,2026-03-09,Al,leak\n"
+    )
+    read_orders(LogFile(path.name, path), notes := Notes())
+    [note] = notes.kept
+    assert "'Ende'" in note and "who" not in note
+
+
 def test_findings(orders):
     rows = ["a,leak + bearing,", "a,fouling,no", "b,None,"]
     found = orders("start,end,id,fault,present\n" + "".join(f"{JAN_1},{JAN_1},{row}\n" for row in rows))

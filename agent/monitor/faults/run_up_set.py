@@ -152,7 +152,7 @@ def _columns(channels: Iterable[str]) -> list[str]:
 
 
 def _goes_on(entry: Entry) -> bool:
-    """One time may be when the trouble was seen, so it is that of a repair only once the trouble has ended."""
+    """One time may be when the trouble was seen, so it counts as a repair only once the trouble has ended."""
     return bool(entry.label.has_one_time and entry.stretch and not entry.stretch.repaired)
 
 
