@@ -76,6 +76,16 @@ def test_a_fault_too_slight_for_abnormal_raises_no_alarm_by_itself():
     assert shop.raised() == []
 
 
+def test_one_odd_frame_on_the_date_of_an_order_is_no_episode():
+    shop = Workshop()
+    shop.interval = 3600
+    shop.run(100)
+    day = shop.now
+    shop.run(10), shop.run(1, vib=12), shop.run(100)
+    shop.monitor.label(Label("wo", day, day + 86399, {"bearing": True}))
+    assert shop.monitor.label_report("wo").outcome == "nothing"
+
+
 def test_a_trouble_that_outlasts_a_repair_is_no_part_of_its_lesson():
     shop = Workshop()
     times = shop.run(120, vib=24, flow=-12)

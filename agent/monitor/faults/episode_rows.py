@@ -22,6 +22,7 @@ MOST_EPISODES = 24  # relearnt per fault, newest first
 _AFTER_SHARE = 0.06  # of its length: the time after an episode that shows what its repair left
 _LEAST_REMAINING, _SLIGHT = 3, 6  # spreads
 _BRIEF = 3600.0  # seconds
+_LEAST_FOUND = 5  # rows that stand out, in an episode that only the search for it has seen
 _LEAST_ALONE = 16  # rows without another order's trouble, for those with it to be left out
 
 
@@ -106,6 +107,9 @@ class EpisodeRows:
             described, remains = self._own_part(label.id, rows, described)
             shifted = shifted_rows(described, health.described)
             telling = telling_rows(compared, health.compared, rows.alarmed > 0, shifted)
+            if label.has_one_time and not rows.alarmed.any():
+                # Nobody vouches for this stretch, and a few odd rows can be found near any time.
+                telling &= telling.sum() >= min(_LEAST_FOUND, len(rows) / 2)
             alone = telling.copy()
             if remains:  # How far the other trouble had got is known only near the repair.
                 alone[: -max(len(rows) // 4, _LEAST_ALONE)] = False
