@@ -62,7 +62,7 @@ class OrderDrift(msgspec.Struct):
         if moved := orders.changed_company(order):
             self._advise(Advisory("labels", moved, "reviewed which faults come together"))
         doubted = [*self.superseded, *(each.order.id for each in self.contradictions)]
-        said, named = frozenset(reported(order)), _named(signatures.without(doubted), channels, described)
+        said, named = frozenset(reported(order)), resembled(signatures.without(doubted), channels, described)
         self.contradictions = [
             each for each in self.contradictions if not (each.was & said & named or each.is_explained(orders))
         ]
@@ -106,7 +106,7 @@ def _first_end(orders: list[Label]) -> float:
     return min(order.span[1] for order in orders)
 
 
-def _named(signatures: Signatures, channels: list[str], described: Floats) -> frozenset[str]:
+def resembled(signatures: Signatures, channels: list[str], described: Floats) -> frozenset[str]:
     """The faults that an episode resembles all through its last third. Slight wear resembles any."""
     if not signatures.keys:
         return frozenset()

@@ -17,7 +17,7 @@ from agent.monitor.faults.journal import Journal
 from agent.monitor.faults.label_reports import Wait
 from agent.monitor.faults.labelled_rows import Examples, RowLayout
 from agent.monitor.faults.labels import Label
-from agent.monitor.faults.order_drift import PUSHED, Advisory
+from agent.monitor.faults.order_drift import PUSHED, Advisory, resembled
 from agent.monitor.faults.orders import Orders, reported
 from agent.monitor.faults.taught_labels import SavedTaught, TaughtLabels
 from agent.monitor.faults.training_queue import TrainingQueue
@@ -240,6 +240,9 @@ class LabelTrainer:
         before = self.reports.findings.get(label.id)
         if episode.finding and not (before and before.learnt):
             self._taught.drift.note(label, rows, channels, others, orders)
+        if unsaid := set(compress(orders.faults, np.isnan(orders.targets(label)))):
+            # Or this signature would vie with those that have the companion, for the same trouble.
+            faults += sorted(unsaid & resembled(others, channels, rows))
         return others.with_episode(label.id, faults, channels, rows, health.described, shown=episode.shown)
 
     def _answer_with_health(self, model: Learner, chosen: _Round, health: Health) -> list[Floats]:
