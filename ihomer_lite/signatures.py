@@ -126,7 +126,7 @@ class Signatures(Extra):
         return replace(old, keys=(*old.keys, key), **arrays)
 
     def _less_one(self) -> Self:
-        """Without the oldest episode of the faults that have most. Before any last one goes, drifted health does."""
+        """Without the oldest of the commonest faults' episodes; or if each has one, drifted health."""
         sets = [self.faults_of(episode) for episode in range(len(self.keys))]
         counts = Counter(sets)
         spare = [

@@ -84,9 +84,8 @@ class Pipeline:
 
     def saved(self) -> SavedWatch:
         stages = self.signals.saved(), self._features.saved(), self.baseline.saved()
-        departures, naming = (
-            (self._departures.saved(), self.faults.naming.saved()) if self.faults else (None, None)
-        )
+        departures = self._departures.saved() if self.faults else None
+        naming = self.faults.naming.saved() if self.faults else None
         return SavedWatch(self.frames, self._last_shift, *stages, departures, naming, self.life.saved())
 
     def process(self, frames: Frames, on_failure: OnFailure | None) -> Outcome:

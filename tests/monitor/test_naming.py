@@ -103,6 +103,7 @@ def test_an_order_that_omits_a_usual_companion_does_not_unteach_it():
     for faults in (("bearing", "leak"), ("bearing", "leak"), ("bearing",)):
         shop.teach(*faults, **BEARING, **LEAK)
     assert shop.names(**BEARING, **LEAK) == {"bearing", "leak"}
+    assert shop.send(shop.readings(80, **BEARING, **LEAK)).probabilities[40:, 1].mean() > 0.85
 
 
 def test_a_companion_is_not_named_where_its_symptoms_were_absent_too():

@@ -90,31 +90,20 @@ class EpisodeRows:
         return None, []
 
     def episode(self, label: Label, orders: Orders, health: Health) -> Episode:
-        inputs, model = self._inputs, health.model
         if label.id in orders.borrowed:
-            flat = self._borrowed.rows(label.id).under(inputs.departures.names)
-            described = flat.reshape(len(flat), PARTS, -1)
-            features = inputs.of_rows(model, health.rows, _with_health(described, health))
-            # A sister's lesson names a trouble that the baseline has found, and raises none.
-            return Episode(
-                label, described, features[: len(flat) * inputs.sees_departures(model)], shown=True
-            )
-        rows = self._kept(label.id)
+            return self._borrowed_episode(label, health)
+        inputs, model, rows = self._inputs, health.model, self._kept(label.id)
         names, compared = inputs.to_compare(model, rows)
-        telling, channels, described = np.ones(len(rows), bool), [], self._inputs.departures.of(rows)
+        telling, channels, described = np.ones(len(rows), bool), [], inputs.departures.of(rows)
         if reported(label) and len(rows):
             compared = np.where(np.isin(names, self._others(label.id)), np.nan, compared)
-            described, remains = self._own_part(label.id, rows, described)
+            described, subtracted = self._own_part(label.id, rows, described)
             shifted = shifted_rows(described, health.described)
             telling = telling_rows(compared, health.compared, rows.alarmed > 0, shifted)
             if label.has_one_time and not rows.alarmed.any():
                 # Nobody vouches for this stretch, and a few odd rows can be found near any time.
                 telling &= telling.sum() >= min(_LEAST_FOUND, len(rows) / 2)
-            alone = telling.copy()
-            if remains:  # How far the other trouble had got is known only near the repair.
-                alone[: -max(len(rows) // 4, _LEAST_ALONE)] = False
-            for start, end in () if remains else map(self._journal.reach, orders.alongside(label)):
-                alone &= (rows.ts < start) | (rows.ts > end)
+            alone = telling & self._alone(label, rows, orders, subtracted=subtracted)
             telling = alone if alone.sum() >= _LEAST_ALONE else telling
         if telling.any():
             channels = standing_out(compared[telling], health.compared, names)
@@ -138,6 +127,28 @@ class EpisodeRows:
 
     def is_worked_out(self, label_id: str) -> bool:
         return bool(self._inputs.departures.are_lacking(self._history.episode(label_id)).any())
+
+    def _borrowed_episode(self, label: Label, health: Health) -> Episode:
+        inputs, model = self._inputs, health.model
+        flat = self._borrowed.rows(label.id).under(inputs.departures.names)
+        described = flat.reshape(len(flat), PARTS, -1)
+        learnable = described if inputs.sees_departures(model) else described[:0]
+        sound = health.rows.where(
+            np.resize(np.arange(len(health.rows)), len(learnable))
+        )  # for its categories
+        # A sister's lesson names a trouble that the baseline has found, and raises none.
+        return Episode(
+            label, described, inputs.of_rows(model, sound, _with_health(learnable, health)), shown=True
+        )
+
+    def _alone(self, label: Label, rows: Rows, orders: Orders, *, subtracted: bool) -> np.ndarray:
+        """Which rows are free of other troubles."""
+        if subtracted:  # How far the other had got is known only near the repair.
+            return np.arange(len(rows)) >= len(rows) - max(len(rows) // 4, _LEAST_ALONE)
+        alone = np.ones(len(rows), bool)
+        for start, end in map(self._journal.reach, orders.alongside(label)):
+            alone &= (rows.ts < start) | (rows.ts > end)
+        return alone
 
     def _own_part(self, label_id: str, rows: Rows, described: Floats) -> tuple[Floats, bool]:
         """The rows less any trouble that outlasted the repair, and whether that had to be subtracted."""

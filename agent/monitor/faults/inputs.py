@@ -24,12 +24,8 @@ class Inputs:
     def __init__(
         self, settings: MonitorSettings, readings: list[str], alignment: Alignment, departures: Departures
     ) -> None:
-        self._settings, self.readings, self.alignment, self.departures = (
-            settings,
-            readings,
-            alignment,
-            departures,
-        )
+        self._settings, self.readings = settings, readings
+        self.alignment, self.departures = alignment, departures
         learner, labels, width = settings.learner, len(settings.labels), len(departures.channels)
         most = (MOST_EPISODES + 1) * Signatures.episode_bytes(width, labels)
         self._signature_bytes = min(most, learner.memory_budget // 8, _MOST_SIGNATURE_BYTES)
@@ -118,16 +114,13 @@ class Inputs:
         return self.readings, self.of_rows(model, rows, described)
 
     def _flat(self, described: Floats, states: Floats) -> Floats:
-        """`states` may be of other rows, for a sister's episode."""
         chosen = described if self._parts == _CHOICES[0] else described[:, self._parts]
         flat = chosen.reshape(len(described), len(self._names) - len(self._states))
-        return np.hstack([flat, np.resize(states, (len(flat), states.shape[1]))]) if self._states else flat
+        return np.hstack([flat, states]) if self._states else flat
 
     def _fits(self, parts: list[int]) -> bool:
-        learner, features = (
-            self._settings.learner,
-            len(parts) * len(self.departures.channels) + len(self._states),
-        )
+        learner = self._settings.learner
+        features = len(parts) * len(self.departures.channels) + len(self._states)
         if not 0 < features <= _MOST_FEATURES:
             return False
         least = LEARNERS[learner.name].least_budget(
