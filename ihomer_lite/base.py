@@ -1,8 +1,7 @@
 """What every learner shares: names, budget, the array and dict calls, late labels and checkpoints."""
 
-import operator
 from abc import ABC, abstractmethod
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cache
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar, cast
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ihomer_lite import checkpoint, extras, summaries
+from ihomer_lite.arguments import as_bias, as_matrix, as_names, as_whole
 from ihomer_lite.extras import Extra
 from ihomer_lite.stages.core import decision_kernel, random_kernel, scaler_kernel, stream_kernel
 from ihomer_lite.state import Array, Axis, FieldTable, allocate, carry, size_of
@@ -59,14 +59,14 @@ class Learner(ABC):
         seed: int = 0,
         recall_bias: float = 0.0,
     ) -> None:
-        self.features = _names("features", features, MOST_FEATURES)
-        self.labels = _names("labels", labels, MOST_LABELS)
-        self.memory_budget = _whole("memory_budget", memory_budget, 0, LARGEST_BUDGET)
-        self.max_depth = _whole("max_depth", max_depth, 1, DEEPEST)
-        self.seed = _whole("seed", seed, -(2**63), 2**64 - 1)
+        self.features = as_names("features", features, MOST_FEATURES)
+        self.labels = as_names("labels", labels, MOST_LABELS)
+        self.memory_budget = as_whole("memory_budget", memory_budget, 0, LARGEST_BUDGET)
+        self.max_depth = as_whole("max_depth", max_depth, 1, DEEPEST)
+        self.seed = as_whole("seed", seed, -(2**63), 2**64 - 1)
         #: Feature -> the typical value and spread of the baseline that inputs are aligned to. Only recorded.
         self.reference: dict[str, tuple[float, float]] = {}
-        self._recall_bias = _bias(recall_bias)
+        self._recall_bias = as_bias(recall_bias)
 
         width, count = Axis(len(self.features), "features"), Axis(len(self.labels), "labels")
         self._table = self._table_for(width, count, self.memory_budget)
@@ -180,7 +180,7 @@ class Learner(ABC):
 
     def with_room(self, nbytes: int) -> Self:
         """A model whose own arrays leave ``nbytes`` of the budget to extras: this one, if they do."""
-        if _whole("nbytes", nbytes, 0, extras.MOST_BYTES) <= self._extra_budget:
+        if as_whole("nbytes", nbytes, 0, extras.MOST_BYTES) <= self._extra_budget:
             return self
         return self._teach(self._blank(reserve=nbytes), self.labels)
 
@@ -203,7 +203,7 @@ class Learner(ABC):
 
     @recall_bias.setter
     def recall_bias(self, value: float) -> None:
-        self._decider.recall_bias = self._recall_bias = _bias(value)
+        self._decider.recall_bias = self._recall_bias = as_bias(value)
 
     @property
     def seen(self) -> Array:
@@ -226,7 +226,7 @@ class Learner(ABC):
     def test_then_train(self, X: ArrayLike, Y: ArrayLike, delay: int = 0) -> tuple[Array, Array]:
         """Predict row ``i``, then learn row ``i - delay``. The last ``delay`` rows are not learnt."""
         readings, truths = self._labelled(X, Y)
-        delay = min(_whole("delay", delay, 0, 2**63), len(readings))
+        delay = min(as_whole("delay", delay, 0, 2**63), len(readings))
         released = np.maximum(np.arange(1, len(readings) + 1) - delay, 0)
         return LateLabels(self).step(readings, truths, released)
 
@@ -372,10 +372,10 @@ class Learner(ABC):
         return {key: getattr(self, key) for key in common} | self._options()
 
     def _readings(self, X: ArrayLike) -> Array:
-        return _matrix("X", X, len(self.features), "feature")
+        return as_matrix("X", X, len(self.features), "feature")
 
     def _labelled(self, X: ArrayLike, Y: ArrayLike) -> tuple[Array, Array]:
-        readings, truths = self._readings(X), _matrix("Y", Y, len(self.labels), "label")
+        readings, truths = self._readings(X), as_matrix("Y", Y, len(self.labels), "label")
         if len(readings) != len(truths):
             raise ValueError(f"X has {len(readings)} rows but Y has {len(truths)}")
         return readings, truths
@@ -403,39 +403,6 @@ class LateLabels:
         if counts.shape != (len(readings),):
             raise ValueError(f"released must hold one count for each of the {len(readings)} rows")
         return self._queue.step(self.model, readings, truths, counts)
-
-
-def _matrix(name: str, values: ArrayLike, columns: int, noun: str) -> Array:
-    matrix = np.ascontiguousarray(values, np.float64)
-    if matrix.ndim != 2 or matrix.shape[1] != columns:
-        raise ValueError(
-            f"{name} must have shape (rows, {columns}), a column for each {noun}, not {matrix.shape}"
-        )
-    return matrix
-
-
-def _names(kind: str, given: Iterable[str], most: int) -> tuple[str, ...]:
-    names = tuple(given)
-    if isinstance(given, str) or not all(isinstance(name, str) for name in names):
-        raise ValueError(f"{kind} must be a list of names")
-    if not 1 <= len(names) <= most:
-        raise ValueError(f"a model needs 1 to {most} {kind}, not {len(names)}")
-    name, count = Counter(names).most_common(1)[0]
-    if count > 1:
-        raise ValueError(f"{name!r:.80} is in {kind} {count} times")
-    return tuple(map(str, names))
-
-
-def _bias(value: float) -> float:
-    if not -1 <= value <= 1:
-        raise ValueError(f"recall_bias must be from -1 to 1, not {value}")
-    return float(value)
-
-
-def _whole(name: str, value: int, low: int, high: int) -> int:
-    if not isinstance(value, int | np.integer) or not low <= value <= high:
-        raise ValueError(f"{name} must be a whole number from {low} to {high}, not {value!r:.40}")
-    return operator.index(value)
 
 
 def _kept(old: tuple[str, ...], new: tuple[str, ...], among: Collection[str]) -> tuple[Array, Array]:
