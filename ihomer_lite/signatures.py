@@ -69,6 +69,11 @@ class Signatures(Extra):
     def episode_bytes(channels: int, labels: int) -> int:
         return channels * (24 + 8 * PARENTS) + 2 * labels + 64
 
+    @property
+    def known_faults(self) -> frozenset[str]:
+        """Those that some episode had."""
+        return frozenset(self.labels[label] for label in np.flatnonzero(self.faults.any(axis=0)))
+
     def faults_of(self, episode: int) -> frozenset[str]:
         return frozenset(self.labels[label] for label in np.flatnonzero(self.faults[episode]))
 

@@ -154,7 +154,7 @@ class Monitor:
     def lesson(self, label_id: str) -> Lesson | None:
         """None unless that label stands, reports a fault and has taught something."""
         entry = self._journal.entries.get(label_id)
-        if not (self._history and entry) or entry.retracted or not any(entry.label.labels.values()):
+        if not (self._history and entry) or entry.retracted or not entry.label.faults:
             return None
         rows = self._faults.lesson_rows(label_id) if self._faults else None
         run_up = self._life.run_up(label_id)
@@ -168,13 +168,13 @@ class Monitor:
 
     def orders_pending(self) -> list[Label]:
         """Its own orders that are still to be learnt, or learnt again after a restart."""
-        orders = (label for label in self._journal.standing() if any(label.labels.values()))
+        orders = (label for label in self._journal.standing() if label.faults)
         return [label for label in orders if self.label_report(label.id).outcome == "pending"]
 
     def why_no_lesson(self, label_id: str) -> str:
         if not (entry := self._journal.entries.get(label_id)):
             return "the asset has no such label of its own"
-        if not any(entry.label.labels.values()):
+        if not entry.label.faults:
             return "it reports no fault, and says nothing of another machine"
         return self.label_report(label_id).message
 

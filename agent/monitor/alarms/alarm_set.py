@@ -126,7 +126,7 @@ class AlarmSet:
     def judge_faults(
         self, probabilities: Floats, decisions: np.ndarray, verdicts: Codes, shown: list[int], regime: int
     ) -> None:
-        """`shown` are the faults that have always come with `abnormal`, whose verdicts must be there."""
+        """`shown` are the faults whose alarms need `abnormal`, whose verdicts must be there."""
         deadband = self._settings.alarms.deadband
         judge_faults(
             probabilities, decisions.view(np.uint8), self._thresholds, deadband, self._weakest, verdicts

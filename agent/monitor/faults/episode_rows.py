@@ -42,7 +42,7 @@ class Health:
 
     @cached_property
     def compared(self) -> Floats:
-        return self.inputs.to_compare(self.model, self.rows)[1]
+        return self.inputs.to_compare(self.model, self.rows, self.described)[1]
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class EpisodeRows:
                 inputs.readings + inputs.departures.names,
                 list(map(self._journal.reach, kept)),
                 early,
-                lambda rows: inputs.to_compare(model, rows)[1],
+                lambda rows: inputs.to_compare(model, rows, inputs.departures.of(rows))[1],
             )
             if rows is not None:
                 return Health(rows, inputs, model), passed_over
@@ -93,8 +93,8 @@ class EpisodeRows:
         if label.id in orders.borrowed:
             return self._borrowed_episode(label, health)
         inputs, model, rows = self._inputs, health.model, self._kept(label.id)
-        names, compared = inputs.to_compare(model, rows)
         telling, channels, described = np.ones(len(rows), bool), [], inputs.departures.of(rows)
+        names, compared = inputs.to_compare(model, rows, described)
         if reported(label) and len(rows):
             compared = np.where(np.isin(names, self._others(label.id)), np.nan, compared)
             described, subtracted = self._own_part(label.id, rows, described)

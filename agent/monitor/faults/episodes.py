@@ -56,10 +56,9 @@ class _Search:
 
     def __init__(self, trace: Trace, label: Label, reported: list[Reported]) -> None:
         self._trace, self._label = trace, label
-        faults = [fault for fault, present in label.labels.items() if present]
         # For each other order, the last row of its trouble, and whether it names the same fault.
         self._reported = [
-            (trace.rows_to(other.end) - 1, any(map(other.label.labels.get, faults))) for other in reported
+            (trace.rows_to(other.end) - 1, bool(other.label.faults & label.faults)) for other in reported
         ]
         # The order's own rows. Where it has none, `_last` is the one before `_first`.
         self._first, self._last = int(trace.ts.searchsorted(label.span[0])), trace.rows_to(label.span[1]) - 1

@@ -94,7 +94,7 @@ class FrameLabels:
         features, labels = model.exemplars(latest=4 * _EXAMPLES)
         self._keep(self._layout.rows(features, ALIGNED, labels))
         signatures = model.extra(Signatures) or Signatures.empty()
-        self.unsigned = self._reported().difference(*map(signatures.faults_of, range(len(signatures.keys))))
+        self.unsigned = self._reported() - signatures.known_faults
 
     def rows(self) -> list[Floats]:
         self._file()

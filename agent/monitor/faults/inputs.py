@@ -105,9 +105,8 @@ class Inputs:
         features[:, self.alignment.counter_columns()] = np.nan
         return self.alignment.apply_each(model, rows.baseline_ids, features)
 
-    def to_compare(self, model: Learner, rows: Rows) -> tuple[list[str], Floats]:
+    def to_compare(self, model: Learner, rows: Rows, described: Floats) -> tuple[list[str], Floats]:
         """The columns in which an episode must stand out from health."""
-        described = self.departures.of(rows)
         if self.sees_departures(model):
             columns = described[:, DEPARTURE], rows.features.under(self._states)
             return self.departures.channels + self._states, np.hstack(columns)

@@ -138,7 +138,7 @@ class Journal:
         if entry.stretch:
             return entry.stretch.start, entry.stretch.end
         start, end = entry.label.span
-        return start - seconds(self._settings.horizon) * any(entry.label.labels.values()), end
+        return start - seconds(self._settings.horizon) * bool(entry.label.faults), end
 
     def _known(self, label_id: str) -> Entry:
         if label_id not in self.entries:
@@ -229,7 +229,7 @@ class Journal:
 
 
 def _reports_fault(entry: Entry) -> bool:
-    return any(entry.label.labels.values()) and not entry.retracted
+    return bool(entry.label.faults) and not entry.retracted
 
 
 def _has_ended(entry: Entry) -> bool:

@@ -35,6 +35,11 @@ class Label(Struct, frozen=True, forbid_unknown_fields=True):
         return float(self.start), float(self.end)
 
     @property
+    def faults(self) -> frozenset[str]:
+        """Those that it says were present."""
+        return frozenset(fault for fault, present in self.labels.items() if present)
+
+    @property
     def has_one_time(self) -> bool:
         """Whether it gives a moment or a date, and so does not say how long the fault lasted."""
         return self.span[1] - self.span[0] in (0, DAY - 1)

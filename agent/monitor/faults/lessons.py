@@ -31,7 +31,7 @@ class Heading(Struct, frozen=True):
 
     @property
     def faults(self) -> frozenset[str]:
-        return frozenset(fault for fault, present in self.label.labels.items() if present)
+        return self.label.faults
 
 
 class Lesson(Struct):

@@ -31,7 +31,7 @@ class Naming:
         # Fault -> the label that says that the present trouble is not that one, however much alike they look.
         self._denied = {x: key for x, key in saved.denied.items() if x in labels} if saved else {}
         self.ruled: list[int] = []  # the faults in which a signature has a say
-        self.shown_by_baseline: list[int] = []  # those that always came with `abnormal`
+        self.shown_by_baseline: list[int] = []  # those whose alarms need `abnormal`
 
     @property
     def active(self) -> bool:

@@ -62,12 +62,12 @@ class OrderDrift(msgspec.Struct):
         if moved := orders.changed_company(order):
             self._advise(Advisory("labels", moved, "reviewed which faults come together"))
         doubted = [*self.superseded, *(each.order.id for each in self.contradictions)]
-        said, named = frozenset(reported(order)), resembled(signatures.without(doubted), channels, described)
+        said, named = order.faults, resembled(signatures.without(doubted), channels, described)
         self.contradictions = [
             each for each in self.contradictions if not (each.was & said & named or each.is_explained(orders))
         ]
-        new, known = Contradiction(order, said, named), map(signatures.faults_of, range(len(signatures.keys)))
-        if said & named or new.is_explained(orders) or not said <= set().union(*known):
+        new = Contradiction(order, said, named)
+        if said & named or new.is_explained(orders) or not said <= signatures.known_faults:
             return
         # A change seldom touches two faults only, and the others show it one order at a time.
         last_change = max(self.superseded.values(), key=_first_end, default=None)

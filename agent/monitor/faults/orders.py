@@ -14,7 +14,7 @@ _COMPANY_ORDERS = 200
 
 
 def reported(*labels: Label) -> set[str]:
-    return {fault for label in labels for fault, present in label.labels.items() if present}
+    return {fault for label in labels for fault in label.faults}
 
 
 class Orders:

@@ -90,7 +90,7 @@ class RunUpSet:
 
     def _orders(self, now: float) -> dict[str, tuple[Label, Callable[[], Floats | None]]]:
         """Those whose failure has come, newest first."""
-        orders = [label for label in self._journal.standing() if any(label.labels.values())]
+        orders = [label for label in self._journal.standing() if label.faults]
         sources: dict[str, tuple[Label, Callable[[], Floats | None]]] = {}
         self._own, self._repairs, self.due_at = {}, [], math.inf
         for label in sorted(orders, key=lambda label: (-label.span[1], label.id))[:MOST_RUN_UPS]:
@@ -100,7 +100,7 @@ class RunUpSet:
             if end > now:
                 self.due_at = min(self.due_at, end if end <= now + DAY else now if has_failed else end - DAY)
             elif not _goes_on(self._journal.entries[label.id]):
-                self._repairs.append((end, frozenset(_faults(label).split("\n"))))
+                self._repairs.append((end, label.faults))
             if has_failed:
                 key = blake2b(
                     pack((self._journal.entries[label.id], start, end > now)), digest_size=8
@@ -157,7 +157,7 @@ def _goes_on(entry: Entry) -> bool:
 
 
 def _faults(label: Label) -> str:
-    return "\n".join(sorted(fault for fault, present in label.labels.items() if present))
+    return "\n".join(sorted(label.faults))
 
 
 def _bins_to(bins: Floats, time: float) -> int:

@@ -10,6 +10,7 @@ from agent.monitor.baseline.robust import filled, quantiles, typical
 from agent.monitor.faults.departures import DEPARTURE
 from agent.monitor.faults.history import History, Rows, joined
 from agent.monitor.frames import Floats
+from ihomer_lite.stages.signatures.recent_kernel import in_spreads
 
 # Each band of distances from the time gets as many rows, so the cost does not grow with the frame rate.
 _BANDS = np.append(0, 120 * 4.0 ** np.arange(10))  # to about a year
@@ -87,7 +88,7 @@ def _sample(history: History, names: list[str], time: float, span: tuple[float, 
 
 def _from_sound(rows: Rows, signals: list[str], misjudged: dict[int, list[Misjudged]]) -> Floats:
     """The stored departures, corrected so that no level which the baseline adopted passes for a repair."""
-    departures: Floats = 3 * np.sinh(rows.features.rows / 3)  # They are stored compressed.
+    departures: Floats = in_spreads(rows.features.rows)
     for baseline_id, stretches in misjudged.items():
         for each in stretches:
             during = (rows.baseline_ids == baseline_id) & (rows.ts > each.start) & (rows.ts <= each.end)

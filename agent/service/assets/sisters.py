@@ -67,7 +67,7 @@ class Sisters:
         """For a label's answer: which sisters it teaches too, and which not. Call it in the asset's turn."""
         names = next((group for group in self._groups() if asset.name in group), [])
         sisters = {name: self._usable(name) for name in names if name != asset.name}
-        if not sisters or not any(label.labels.values()):
+        if not sisters or not label.faults:
             return None
         borrowed = {name: sister.monitor.borrowed if sister else None for name, sister in sisters.items()}
         return await asset.off_loop(_remark, asset, label, is_pending, borrowed)
